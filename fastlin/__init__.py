@@ -1,0 +1,50 @@
+"""Fast linear text classification on hashed features.
+
+The names below and `fastlin.compat` are the public interface. Each is imported on first use, so
+that a program pays for scikit-learn, Numba or pyarrow only if it needs them.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastlin.data.corpus import read
+    from fastlin.estimators.hasher import TextHasher
+    from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
+    from fastlin.estimators.text import TextClassifier
+    from fastlin.model.model import Model, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "NBSVM",
+    "LinearClassifier",
+    "Model",
+    "NaiveBayes",
+    "TextClassifier",
+    "TextHasher",
+    "load",
+    "read",
+]
+
+_HOMES = {
+    "NBSVM": "estimators.matrix",
+    "LinearClassifier": "estimators.matrix",
+    "Model": "model.model",
+    "NaiveBayes": "estimators.matrix",
+    "TextClassifier": "estimators.text",
+    "TextHasher": "estimators.hasher",
+    "load": "model.model",
+    "read": "data.corpus",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "compat":
+        return import_module("fastlin.compat")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastlin' has no attribute {name!r}")
+    return getattr(import_module(f"fastlin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "compat"]
