@@ -1,0 +1,113 @@
+"""How kernels are compiled and cached. No other module sets a Numba option."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import serialize, types
+from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.extending import overload_method
+
+from fastlin.atomic import replacing
+
+F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
+
+_OPTIONS = {
+    "_nrt": False,  # Kernels allocate nothing, so slices need no atomic reference counts.
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},  # NaN and infinity must stay visible.
+    "no_cfunc_wrapper": True,
+}
+_INLINE = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+
+
+def kernel(function: F) -> F:
+    """Compile on first call from Python, release the GIL, and keep the code on disk."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    dispatcher._cache = _DiskCache(function)
+    return cast(F, dispatcher)
+
+
+def inline(function: F) -> F:
+    """Compile into each kernel that calls it. Python can't call it."""
+    return cast(F, numba.njit(**_INLINE)(function))
+
+
+def routine(function: F) -> F:
+    """Like `inline`, for a body so large that one shared copy compiles faster."""
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def part(cls: C) -> C:
+    """Let kernels call the methods of a NamedTuple, which needs a field and a unique name.
+
+    A kernel that takes such a tuple is specialised and cached for each class. One that takes a
+    function or a jitclass would be compiled again in every process.
+    """
+    for name, member in vars(cls).items():
+        if callable(member) and not name.startswith("_"):
+            _bridge(name)
+    return cls
+
+
+@cache
+def _bridge(name: str) -> None:
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, name, None)
+
+    overload_method(types.BaseNamedTuple, name, jit_options=_INLINE, strict=False)(choose)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+@cache
+def _sources_digest() -> str:
+    folder = Path(__file__).parent
+    files = sorted([*folder.glob("*.py"), *folder.glob("*.npz")])
+    return _digest(b"".join(file.read_bytes() for file in files))
+
+
+class _DiskCache(NullCache):  # type: ignore[misc]
+    """One checksummed file for each specialisation, named by everything that shaped its code.
+
+    Numba's own cache misses edits to a kernel's helpers, and numbers its files through an index
+    that two processes can race on. It still chooses the folder. With no writable folder, or a
+    full disk, kernels run uncached.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+
+    def _locate(self, signature: Any, codegen: Any) -> tuple[Any, Path]:
+        store = CompileResultCacheImpl(self._function)  # RuntimeError if nothing is writable.
+        build = (signature, codegen.magic_tuple(), numba.__version__, numba.config.BOUNDSCHECK)
+        variant = _digest(f"{build} {store.filename_base}".encode())
+        name = f"{self._name}.{_sources_digest()}.{variant}.kernel"
+        return store, Path(store.locator.get_cache_path(), name)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError, RuntimeError):
+            store, path = self._locate(signature, context.codegen())
+            content = path.read_bytes()
+            if content[:16] == _digest(content[16:]).encode():
+                return store.rebuild(context, pickle.loads(content[16:]))
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError, RuntimeError):
+            store, path = self._locate(signature, compiled.codegen)
+            content = serialize.dumps(store.reduce(compiled))
+            with replacing(path) as file:
+                file.write(_digest(content).encode() + content)
+            for other in path.parent.glob(f"{self._name}.*.kernel"):
+                if _sources_digest() not in other.name:
+                    other.unlink()

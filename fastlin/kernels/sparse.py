@@ -1,0 +1,137 @@
+"""Sparse rows against a table of weights.
+
+A table has a row for each feature, with its classes side by side: one column for two classes,
+else a multiple of `LANES`. Row 0 belongs to no feature, and holds the intercept.
+"""
+
+from typing import NamedTuple
+
+from fastlin.kernels.compile import inline, kernel, routine
+from fastlin.kernels.numbers import Array, i64, u64
+from fastlin.kernels.vectors import LANES, copy, like, load, nonzero, prefetch, store
+
+_AHEAD = 12  # Entries between asking for a row of weights and using it.
+_LINE = 16  # Four-byte items in a cache line.
+
+
+class Csr(NamedTuple):
+    indptr: Array  # int64
+    indices: Array  # uint32
+    values: Array  # float32
+
+
+class Block(NamedTuple):
+    """Labelled rows. Row `i` is of the classes `labels[label_ptr[i]:label_ptr[i + 1]]`."""
+
+    X: Csr
+    label_ptr: Array  # int64
+    labels: Array  # uint32
+    weights: Array  # float32
+
+
+@inline
+def entries(X: Csr, row: int) -> tuple[Array, Array]:
+    start, stop = X.indptr[row], X.indptr[row + 1]
+    return X.indices[start:stop], X.values[start:stop]
+
+
+@inline
+def prefetch_rows(block: Block, order: Array, position: int) -> None:
+    """Ask for the rows that come next in a shuffled order, which the CPU can't foresee."""
+    X = block.X
+    far = order[min(position + 4, len(order) - 1)]
+    prefetch(X.indptr, far)
+    prefetch(block.label_ptr, far)
+    prefetch(block.weights, far)
+    near = order[min(position + 1, len(order) - 1)]
+    prefetch(block.labels, block.label_ptr[near])
+    for at in range(X.indptr[near], min(X.indptr[near + 1], X.indptr[near] + 8 * _LINE), _LINE):
+        prefetch(X.indices, at)
+        prefetch(X.values, at)
+
+
+@routine
+def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
+    """out = x · table, without the intercept."""
+    size, width = len(indices), table.shape[1]
+    if width == 1:
+        total = like(table, 0)
+        for j in range(size):
+            total += values[j] * table[indices[j], 0]
+        out[0] = total
+        return
+    for k in range(width):
+        out[k] = 0
+    for j in range(min(size, _AHEAD)):
+        for k in range(0, width, _LINE):
+            prefetch(table, indices[j] * width + k)
+    # Four entries at a time, so that the sum seldom waits for its own last store.
+    for j in range(0, size - 3, 4):
+        a, b = indices[u64(j)] * width, indices[u64(j + 1)] * width
+        c, d = indices[u64(j + 2)] * width, indices[u64(j + 3)] * width
+        x = values[u64(j)], values[u64(j + 1)], values[u64(j + 2)], values[u64(j + 3)]
+        for ahead in range(j + _AHEAD, min(j + _AHEAD + 4, size)):
+            start = indices[u64(ahead)] * width
+            prefetch(table, start + width - 1)
+            for k in range(0, width - LANES, _LINE):
+                prefetch(table, start + k)
+        for k in range(0, width, LANES):
+            left = load(table, a + k) * x[0] + load(table, b + k) * x[1]
+            right = load(table, c + k) * x[2] + load(table, d + k) * x[3]
+            store(out, k, load(out, k) + (left + right))
+    for j in range(size & ~3, size):
+        for k in range(0, width, LANES):
+            store(out, k, load(out, k) + load(table, indices[j] * width + k) * values[j])
+
+
+@inline
+def score_row(indices: Array, values: Array, table: Array, scale: float, out: Array) -> None:
+    """out = scale * (x · table) + intercept."""
+    dot_row(indices, values, table, out)
+    for k in range(table.shape[1]):
+        out[k] = like(out, scale) * out[k] + table[0, k]
+
+
+@routine
+def add_row(indices: Array, values: Array, step: Array, factor: float, table: Array) -> None:
+    """table += factor * outer(x, step), skipping the classes that don't move."""
+    width = table.shape[1]
+    if width == 1:
+        change = like(table, factor * step[0])
+        if change != 0:
+            for j in range(len(indices)):
+                table[indices[j], 0] += change * values[j]
+        return
+    for k in range(0, width, LANES):
+        changes = load(step, k) * factor
+        if nonzero(changes):
+            for j in range(len(indices)):
+                at = indices[j] * width + k
+                store(table, at, load(table, at) + changes * values[j])
+
+
+@inline
+def add_intercept(step: Array, factor: float, table: Array) -> None:
+    for k in range(table.shape[1]):
+        table[0, k] += like(table, factor) * step[k]
+
+
+@inline
+def argmax(scores: Array) -> int:
+    """The first of the largest."""
+    best = 0
+    top = scores[0]
+    for k in range(1, len(scores)):
+        if scores[k] > top:
+            best, top = k, scores[k]
+    return best
+
+
+@kernel
+def take_ranges(pointers: Array, rows: Array, source: Array, out: Array) -> None:
+    """Join the parts of `source` that belong to `rows`."""
+    at = i64(0)
+    for row in rows:
+        piece = source[pointers[row] : pointers[row + 1]]
+        copy(out, at, piece)
+        at += len(piece)
