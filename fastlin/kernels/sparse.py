@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel, routine
 from fastlin.kernels.numbers import Array, i64, u64
-from fastlin.kernels.vectors import LANES, copy, like, load, nonzero, prefetch, store
+from fastlin.kernels.vectors import LANES, copy, least, like, load, nonzero, prefetch, store
 
 _AHEAD = 12  # Entries between asking for a row of weights and using it.
 _LINE = 16  # Four-byte items in a cache line.
@@ -39,13 +39,13 @@ def entries(X: Csr, row: int) -> tuple[Array, Array]:
 def prefetch_rows(block: Block, order: Array, position: int) -> None:
     """Ask for the rows that come next in a shuffled order, which the CPU can't foresee."""
     X = block.X
-    far = order[min(position + 4, len(order) - 1)]
+    far = order[least(position + 4, len(order) - 1)]
     prefetch(X.indptr, far)
     prefetch(block.label_ptr, far)
     prefetch(block.weights, far)
-    near = order[min(position + 1, len(order) - 1)]
+    near = order[least(position + 1, len(order) - 1)]
     prefetch(block.labels, block.label_ptr[near])
-    for at in range(X.indptr[near], min(X.indptr[near + 1], X.indptr[near] + 8 * _LINE), _LINE):
+    for at in range(X.indptr[near], least(X.indptr[near + 1], X.indptr[near] + 8 * _LINE), _LINE):
         prefetch(X.indices, at)
         prefetch(X.values, at)
 
@@ -62,7 +62,7 @@ def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
         return
     for k in range(width):
         out[k] = 0
-    for j in range(min(size, _AHEAD)):
+    for j in range(least(size, _AHEAD)):
         for k in range(0, width, _LINE):
             prefetch(table, indices[j] * width + k)
     # Four entries at a time, so that the sum seldom waits for its own last store.
@@ -70,7 +70,7 @@ def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
         a, b = indices[u64(j)] * width, indices[u64(j + 1)] * width
         c, d = indices[u64(j + 2)] * width, indices[u64(j + 3)] * width
         x = values[u64(j)], values[u64(j + 1)], values[u64(j + 2)], values[u64(j + 3)]
-        for ahead in range(j + _AHEAD, min(j + _AHEAD + 4, size)):
+        for ahead in range(j + _AHEAD, least(j + _AHEAD + 4, size)):
             start = indices[u64(ahead)] * width
             prefetch(table, start + width - 1)
             for k in range(0, width - LANES, _LINE):

@@ -5,15 +5,18 @@
 spare bytes at its end, so that no load needs to mind it.
 """
 
+import numpy as np
+
 from fastlin.kernels import unicode
-from fastlin.kernels.compile import inline, routine
-from fastlin.kernels.numbers import Array, i64, u32, u64
+from fastlin.kernels.compile import inline
+from fastlin.kernels.numbers import Array, u32, u64
 from fastlin.kernels.vectors import (
     BLOCK,
     between,
-    choose,
     count_bits,
     folded_product,
+    greatest,
+    least,
     load,
     load_word,
     lowest_bit,
@@ -35,7 +38,9 @@ _WORD_ROLES = _INK << 16 | (_INK | _LETTER) << 24
 _WHITESPACE_ROLES = (_INK | _LETTER) * 0x01010100
 
 _STRIDE = BLOCK - 4  # A character that starts within this many bytes ends inside the block.
-_KEY_A, _KEY_B = u64(0x9FB21C651E98DF25), u64(0xFF51AFD7ED558CCD)
+# Each key holds a byte that UTF-8 never uses, so that no text can zero a factor.
+_KEY_A, _KEY_B = u64(0x9FB2FF651E98DF25), u64(0xC4FEB9D7ED558CCD)
+_KEEP = (np.tri(17, 16, -1, np.uint8) * 255).view(np.uint64)  # Row n masks the first n bytes.
 _ONE = u64(1)
 
 
@@ -61,14 +66,23 @@ def _mark_character(roles: Array, at: int, size: int, entry: int, whitespace: bo
 def _joins_on(folded: Array, end: int) -> bool:
     """Whether the character that ends at `end` could change under a mark that follows it."""
     start = end - 1
-    while start > max(0, end - 4) and folded[start] & 0xC0 == 0x80:
+    while start > greatest(0, end - 4) and folded[start] & 0xC0 == 0x80:
         start -= 1
-    return end > 0 and unicode.describe(unicode.next_character(folded, start)[0]) & unicode.JOINS_ON > 0
+    return (
+        end > 0
+        and unicode.describe(unicode.next_character(folded, start)[0]) & unicode.JOINS_ON > 0
+    )
 
 
-@routine
+@inline
 def fold(
-    text: Array, size: int, folded: Array, roles: Array, lowercase: bool, whitespace: bool, normal: bool
+    text: Array,
+    size: int,
+    folded: Array,
+    roles: Array,
+    lowercase: bool,
+    whitespace: bool,
+    normal: bool,
 ) -> int:
     """Return the folded size, or -1 if the text isn't known to be `normal` and may not be."""
     changes = unicode.REPLACED | unicode.UPPER * lowercase
@@ -78,7 +92,7 @@ def fold(
         block = load(text, read)
         store(folded, written, block | between(block, 65, 90) & 32 * lowercase)
         store(roles, written + 1, _ascii_roles(block, whitespace))
-        span = min(_STRIDE, size - read)
+        span = least(_STRIDE, size - read)
         leads = nonzero(between(block, 0xC0, 255)) & (_ONE << u64(span)) - _ONE
         end = growth = 0
         while leads:
@@ -98,60 +112,61 @@ def fold(
                     if growth:  # The rest of the block has moved: read it again.
                         span, leads = end, u64(0)
                     if length < 2:
-                        store(roles, written + at + 1, _ascii_roles(load(folded, written + at), whitespace))
+                        store(
+                            roles,
+                            written + at + 1,
+                            _ascii_roles(load(folded, written + at), whitespace),
+                        )
                         break
             _mark_character(roles, written + at, length, entry, whitespace)
-        read += max(span, end)
-        written += max(span, end) + growth
+        read += greatest(span, end)
+        written += greatest(span, end) + growth
     store(roles, written + 1, load(roles, written + 1) & 0)
     roles[0] = roles[written + 1 + BLOCK] = 0
     return written
 
 
 @inline
-def _append_positions(mask: int, base: int, positions: Array, count: int) -> int:
-    """List the set bits, eight at a time: writing too many costs less than a mispredicted exit."""
-    total = count + count_bits(mask)
-    while count < total:
-        for k in range(8):
-            positions[u64(count + k)] = base + lowest_bit(mask)
-            mask &= mask - _ONE
-        count += 8
-    return total
-
-
-@routine
 def find_tokens(roles: Array, size: int, starts: Array, ends: Array) -> int:
     """Write where each token starts and ends, and return their number."""
     started = ended = 0
-    inner_before = u64(0)
+    ink_carry = inner_carry = u64(0)
     for base in range(0, size + 1, BLOCK):
-        before, here, after = load(roles, base), load(roles, base + 1), load(roles, base + 2)
-        ink_before, letter_before = nonzero(before & _INK), nonzero(before & _LETTER)
-        inner = nonzero(here & _APOSTROPHE) & letter_before & nonzero(after & _LETTER)
-        joined = nonzero(here & _LETTER) & letter_before | nonzero(here & _TRAILING) & ink_before
-        joined |= inner | inner << _ONE | inner_before
-        inner_before = inner >> u64(BLOCK - 1)
-        started = _append_positions(nonzero(here & _INK) & ~joined, base, starts, started)
-        ended = _append_positions(ink_before & ~joined, base, ends, ended)
+        here = load(roles, base + 1)
+        after_letter = nonzero(load(roles, base) & _LETTER)
+        before_letter = nonzero(load(roles, base + 2) & _LETTER)
+        ink = nonzero(here & _INK)
+        inner = nonzero(here & _APOSTROPHE) & after_letter & before_letter
+        after_ink = ink << _ONE | ink_carry
+        joined = nonzero(here & _LETTER) & after_letter | nonzero(here & _TRAILING) & after_ink
+        joined |= inner | inner << _ONE | inner_carry
+        ink_carry, inner_carry = ink >> u64(BLOCK - 1), inner >> u64(BLOCK - 1)
+        opens, closes = ink & ~joined, after_ink & ~joined
+        start, end = u64(started), u64(ended)
+        started += count_bits(opens)
+        ended += count_bits(closes)
+        while opens | closes:
+            for _ in range(8):  # Writing a few too many costs less than a mispredicted exit.
+                starts[start], ends[end] = base + lowest_bit(opens), base + lowest_bit(closes)
+                opens, closes = opens & opens - _ONE, closes & closes - _ONE
+                start, end = start + _ONE, end + _ONE
     return started
 
 
 @inline
-def mix(word: int, state: int) -> int:
-    return folded_product(u64(word) ^ u64(state) ^ _KEY_A, _KEY_B)
+def mix(first: int, second: int, state: int) -> int:
+    return folded_product(u64(first) ^ _KEY_A, u64(second) ^ _KEY_B ^ u64(state))
 
 
 @inline
 def hash_token(folded: Array, start: int, end: int) -> int:
-    """Mix a token's bytes, eight at a time, into a state that starts from its length."""
-    at, stop = i64(start), i64(end)
-    state = u64(stop - at) * _KEY_B
-    while stop - at > 16:
-        state = mix(load_word(folded, at), state)
-        at += 8
-    # Both endings are computed, since a branch on a word's length is a coin toss.
-    long = stop - at > 8
-    state = choose(long, mix(load_word(folded, at), state), state)
-    last = load_word(folded, at + 8 * long) << u64(8 * (at - stop) & 63)
-    return u32(mix(last, state))
+    """Mix a token's bytes, sixteen at a time, into a state that starts as its length."""
+    at = u64(start)
+    state = left = u64(end) - at
+    while left > u64(16):
+        state = mix(load_word(folded, at), load_word(folded, at + u64(8)), state)
+        at, left = at + u64(16), left - u64(16)
+    # Masks stand in for a branch on the word's length, which would be a coin toss.
+    first = load_word(folded, at) & _KEEP[left, 0]
+    second = load_word(folded, at + u64(8)) & _KEEP[left, 1]
+    return u32(mix(first, second, state))

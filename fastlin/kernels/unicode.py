@@ -10,7 +10,7 @@ import numpy as np
 
 from fastlin.kernels.compile import inline, routine
 from fastlin.kernels.numbers import Array, i64, u64
-from fastlin.kernels.vectors import choose, load_word
+from fastlin.kernels.vectors import choose, greatest, load_word
 
 # A character's entry. Bits 0-1 are its kind, 2-7 flags, 8-15 its canonical combining class, and
 # 16-31 the distance to its lower case, modulo 2**16.
@@ -114,7 +114,7 @@ def _decompose(text: Array, size: int, lowercase: bool, codes: Array) -> int:
             if code < 0:
                 continue
             place, order = count, _combining_class(code)
-            while place > max(0, count - _MARK_RUN) and 0 < order < _combining_class(
+            while place > greatest(0, count - _MARK_RUN) and 0 < order < _combining_class(
                 codes[place - 1]
             ):
                 codes[place] = codes[place - 1]

@@ -38,7 +38,9 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vecto
     if isinstance(given, Vector):
         return value
     empty = context.get_value_type(vector)(ir.Undefined)
-    first = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), _I32(0))
+    first = builder.insert_element(
+        empty, context.cast(builder, value, given, vector.dtype), _I32(0)
+    )
     return builder.shuffle_vector(first, empty, ir.VectorType(_I32, vector.lanes)(None))
 
 
@@ -144,7 +146,9 @@ def between(typer: Any, block: Any, low: Any, high: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         first, last = (_broadcast(context, builder, v, types.uint8, block) for v in values[1:])
-        inside = builder.icmp_unsigned("<=", builder.sub(values[0], first), builder.sub(last, first))
+        inside = builder.icmp_unsigned(
+            "<=", builder.sub(values[0], first), builder.sub(last, first)
+        )
         return builder.sext(inside, values[0].type)
 
     return block(block, types.uint8, types.uint8), emit
@@ -223,3 +227,22 @@ def choose(typer: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
         return chosen
 
     return result(types.boolean, result, result), emit
+
+
+def _extreme(comparison: str) -> Callable[..., Any]:
+    def pick(typer: Any, first: Any, second: Any) -> Any:
+        result = types.unliteral(first)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            compare = (
+                builder.fcmp_ordered if isinstance(result, types.Float) else builder.icmp_signed
+            )
+            return builder.select(compare(comparison, values[1], values[0]), values[1], values[0])
+
+        return result(result, result), emit
+
+    return _intrinsic(pick)
+
+
+# The built-in `min` and `max` compile to calls. These give the first argument's type, and its NaN.
+least, greatest = _extreme("<"), _extreme(">")

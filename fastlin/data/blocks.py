@@ -1,0 +1,86 @@
+"""Joining and picking the rows of CSR matrices and labelled blocks."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.sparse import Block, Csr, take_ranges
+
+
+def pointers(sizes: Array) -> Array:
+    result = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=result[1:])
+    return result
+
+
+def join_pointers(parts: Iterable[Array]) -> Array:
+    return pointers(np.concatenate([np.zeros(0, np.int64), *map(np.diff, parts)]))
+
+
+class Pile:
+    """A CSR matrix that grows by rows. Room that is reserved but not yet filled takes no memory."""
+
+    def __init__(self, expected_rows: int = 0, most_entries: int = 2**28) -> None:
+        self.rows = self.entries = 0
+        self._expected_rows, self._most_entries = expected_rows, most_entries
+        self._indptrs: list[Array] = []
+        self._indices, self._values = np.empty(0, np.uint32), np.empty(0, np.float32)
+
+    def add(self, X: Csr) -> Csr:
+        """Copy `X` in, and return the copy."""
+        start = self.entries
+        self.rows += len(X.indptr) - 1
+        self.entries += len(X.indices)
+        if self.entries > len(self._indices):
+            growth = 2 * self._expected_rows / self.rows if self._expected_rows else 64
+            room = max(self.entries * 3 // 2, int(min(self.entries * growth, self._most_entries)))
+            self._indices = _moved(self._indices[:start], room)
+            self._values = _moved(self._values[:start], room)
+        self._indptrs.append(X.indptr)
+        added = Csr(
+            X.indptr, self._indices[start : self.entries], self._values[start : self.entries]
+        )
+        added.indices[:], added.values[:] = X.indices, X.values
+        return added
+
+    def finish(self) -> Csr:
+        """Hand over the matrix. Nothing that `add` returned may be used afterwards."""
+        self._indices.resize(self.entries, refcheck=False)
+        self._values.resize(self.entries, refcheck=False)
+        return Csr(join_pointers(self._indptrs), self._indices, self._values)
+
+
+def _moved(array: Array, room: int) -> Array:
+    larger = np.empty(room, array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+def _take(indptr: Array, rows: Array, *sources: Array) -> list[Array]:
+    taken = [pointers(indptr[rows + 1] - indptr[rows])]
+    for source in sources:
+        taken.append(np.empty(taken[0][-1], source.dtype))
+        take_ranges(indptr, rows, source.view(np.uint32), taken[-1].view(np.uint32))
+    return taken
+
+
+def take(block: Block, rows: Array) -> Block:
+    """A copy of some rows."""
+    X = Csr(*_take(block.X.indptr, rows, block.X.indices, block.X.values))
+    label_ptr, labels = _take(block.label_ptr, rows, block.labels)
+    return Block(X, label_ptr, labels, block.weights[rows])
+
+
+def join(blocks: Sequence[Block]) -> Block:
+    matrices, label_ptrs, labels, weights = zip(*blocks, strict=True)
+    indptrs, indices, values = zip(*matrices, strict=True)
+    X = Csr(join_pointers(indptrs), np.concatenate(indices), np.concatenate(values))
+    return Block(X, join_pointers(label_ptrs), np.concatenate(labels), np.concatenate(weights))
+
+
+def slices(indptr: Array, entries: int) -> list[slice]:
+    """Cut rows into runs of about this many entries, counting a few for each row."""
+    rows = len(indptr) - 1
+    count = min(rows, (int(indptr[-1]) + 8 * rows) // max(1, entries) + 1)
+    return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]

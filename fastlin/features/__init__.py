@@ -1,0 +1,1 @@
+"""From texts to weighted rows: hashing, the bucket-to-row map, and weighting."""

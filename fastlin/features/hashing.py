@@ -1,0 +1,88 @@
+"""Runs the hashing kernel on threads, in working memory that is used again and again."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from fastlin.data.blocks import Pile
+from fastlin.features.texts import Chunk, chunks
+from fastlin.kernels.ngrams import Hashing, Scratch, hash_rows
+from fastlin.kernels.sparse import Csr
+from fastlin.kernels.tokens import MARGIN
+from fastlin.options import HashOptions
+from fastlin.threads import imap
+
+HASH_VERSION = 1
+
+
+def settings(options: HashOptions) -> Hashing:
+    words, characters = options.ngram_range or (1, 0), options.char_ngram_range or (1, 0)
+    flags = options.lowercase, options.tokenizer == "whitespace", options.binary
+    return Hashing(*map(int, (options.n_features, *words, *characters, *flags)))
+
+
+def most_entries(hashing: Hashing, size: int, rows: int = 1) -> int:
+    """A bound on the n-grams of texts of `size` bytes: each byte may be a token."""
+    words = hashing.word_high - hashing.word_low + 1
+    characters = hashing.char_high - hashing.char_low + 1
+    return (size + 2 * rows) * (words + 2 * characters)
+
+
+class Workspace:
+    """Buffers for one task at a time. Fresh pages cost as much as hashing, so idle ones are kept.
+
+    They are sized for the worst case, but only the pages in use take memory.
+    """
+
+    _idle: "deque[Workspace]" = deque(maxlen=32)
+
+    def __init__(self, longest: int, row_entries: int, entries: int) -> None:
+        self.longest, self.row_entries, self.entries = longest, row_entries, entries
+        room = 3 * longest + MARGIN  # Normalising can triple a text.
+        slots = np.empty(2 << row_entries.bit_length(), np.uint32)
+        self.scratch = Scratch(np.empty((3, room), np.uint8), np.empty((4, room), np.uint32), slots)
+        self.indices, self.values = np.empty(entries, np.uint32), np.empty(entries, np.float32)
+
+    @classmethod
+    def take(cls, hashing: Hashing, longest: int, entries: int = 0) -> "Workspace":
+        """Room for texts of up to `longest` bytes, and for `entries` entries in all."""
+        row_entries = most_entries(hashing, longest)
+        entries = max(entries, row_entries)
+        try:
+            idle = cls._idle.pop()
+        except IndexError:
+            idle = cls(20_000, 2**16, 2**16)
+        if idle.longest >= longest and idle.row_entries >= row_entries and idle.entries >= entries:
+            return idle
+        needs = (idle.longest, longest), (idle.row_entries, row_entries), (idle.entries, entries)
+        return cls(*(has if has >= need else need * 5 // 4 for has, need in needs))
+
+    def release(self) -> None:
+        if self.longest < 2**20:
+            self._idle.append(self)
+
+
+def hashed(pieces: Iterable[Chunk], options: HashOptions) -> Iterator[Csr]:
+    """Yield the counts of each chunk, which are valid only until the next is asked for."""
+    hashing = settings(options)
+
+    def work(chunk: Chunk) -> tuple[Workspace, Csr]:
+        data, offsets = chunk.encode()
+        entries = most_entries(hashing, int(offsets[-1] - offsets[0]), chunk.rows)
+        space = Workspace.take(hashing, int(np.diff(offsets).max()), entries)
+        indptr = np.empty(chunk.rows + 1, np.int64)
+        hash_rows(data, offsets, hashing, space.scratch, Csr(indptr, space.indices, space.values))
+        return space, Csr(indptr, space.indices[: indptr[-1]], space.values[: indptr[-1]])
+
+    for space, X in imap(work, pieces, options.n_jobs):
+        yield X
+        space.release()
+
+
+def hash_texts(texts: Any, options: HashOptions) -> Csr:
+    pile = Pile(expected_rows=len(texts) if hasattr(texts, "__len__") else 0)
+    for X in hashed(chunks(texts), options):
+        pile.add(X)
+    return pile.finish()

@@ -1,0 +1,130 @@
+"""Texts in any container, cut into chunks of UTF-8 that a thread can take."""
+
+from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_TEXT_BYTES = 2**28
+_CHUNK_COST = 600_000  # Bytes in a chunk: a millisecond or two of work.
+_ROW_COST = 150  # What a row costs beside its bytes.
+
+
+class Utf8(NamedTuple):
+    """Text `i` is `data[offsets[i]:offsets[i + 1]]`."""
+
+    data: NDArray[np.uint8]
+    offsets: NDArray[np.int64]
+
+
+class Chunk(NamedTuple):
+    """Texts from row `first` on. Strings wait to be encoded by the thread that takes them."""
+
+    first: int
+    rows: int
+    texts: list[Any] | Utf8
+
+    def encode(self) -> Utf8:
+        if isinstance(self.texts, Utf8):
+            return self.texts
+        try:
+            encoded = [text.encode("utf-8", "surrogatepass") for text in self.texts]
+        except AttributeError:
+            raise _not_text(self.texts, self.first) from None
+        offsets = np.zeros(self.rows + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, encoded), np.int64, self.rows), out=offsets[1:])
+        return Utf8(np.frombuffer(b"".join(encoded), np.uint8), offsets)
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, or pandas's NA or NaT."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _not_text(texts: list[Any], first: int) -> Exception:
+    row, value = next((i, t) for i, t in enumerate(texts, first) if not isinstance(t, str))
+    if is_missing(value):
+        return ValueError(f"the text in row {row} is missing; drop the row or use ''")
+    hint = "; decode it first" if isinstance(value, bytes) else ""
+    return TypeError(f"the text in row {row} is {type(value).__name__}, not str{hint}")
+
+
+def _cuts(sizes: NDArray[np.int64], first: int) -> Iterator[tuple[int, int]]:
+    if len(sizes) and sizes.max() > MAX_TEXT_BYTES:
+        row = first + int(sizes.argmax())
+        raise ValueError(f"the text in row {row} is over the limit of {MAX_TEXT_BYTES:,} bytes")
+    share = np.cumsum(sizes + _ROW_COST) // _CHUNK_COST
+    cuts = [0, *(np.flatnonzero(np.diff(share)) + 1).tolist(), len(sizes)]
+    return pairwise(cuts if len(sizes) else [])
+
+
+def _string_chunks(texts: Iterable[Any]) -> Iterator[Chunk]:
+    stream, first = iter(texts), 0
+    while slab := list(islice(stream, 4096)):
+        try:
+            sizes = np.fromiter(map(len, slab), np.int64, len(slab))
+        except TypeError:
+            raise _not_text(slab, first) from None
+        for start, stop in _cuts(sizes, first):
+            yield Chunk(first + start, stop - start, slab[start:stop])
+        first += len(slab)
+
+
+def _arrow_chunks(column: Any) -> Iterator[Chunk]:
+    import pyarrow as pa
+
+    if not isinstance(column, pa.Array | pa.ChunkedArray):
+        column = (
+            pa.chunked_array(column) if hasattr(column, "__arrow_c_stream__") else pa.array(column)
+        )
+    first = 0
+    for array in getattr(column, "chunks", [column]):
+        if len(array) == 0:
+            continue
+        if pa.types.is_dictionary(array.type):
+            array = _plain_strings(array.dictionary).take(array.indices)
+        array = _plain_strings(array)
+        if array.null_count or array.type not in (pa.string(), pa.large_string()):
+            raise _not_text(array.to_pylist(), first)
+        _, pointers, content = array.buffers()
+        width = np.int32 if array.type == pa.string() else np.int64
+        offsets = np.frombuffer(pointers, width, array.offset + len(array) + 1)[array.offset :]
+        data = np.frombuffer(memoryview(content or b"").toreadonly(), np.uint8)
+        sizes = np.diff(offsets).astype(np.int64)
+        if offsets.min() < 0 or sizes.min() < 0 or offsets[-1] > len(data):
+            raise ValueError("the Arrow column is damaged: its offsets don't fit its data")
+        for start, stop in _cuts(sizes, first):
+            texts = Utf8(data, offsets[start : stop + 1].astype(np.int64))
+            yield Chunk(first + start, stop - start, texts)
+        first += len(array)
+
+
+def _plain_strings(array: Any) -> Any:
+    return array.cast("large_string") if str(array.type) == "string_view" else array
+
+
+def check_column(texts: Any) -> None:
+    """Refuse what would iterate as something other than one text for each row."""
+    kind = type(texts).__name__
+    if isinstance(texts, str | bytes):
+        raise TypeError(f"expected a list of texts, not one {kind}; put it in a list: [text]")
+    if len(getattr(texts, "shape", ())) > 1 or hasattr(type(texts), "columns"):
+        raise TypeError(f"expected one column of texts, not a whole {kind}; pass data['text']")
+    if isinstance(texts, Mapping | Set) or not isinstance(texts, Iterable):
+        raise TypeError(f"expected a list or a column of texts, not {kind}")
+
+
+def chunks(texts: Any) -> Iterator[Chunk]:
+    """Cut a list, any iterable or a column into chunks. Arrow's strings are not copied."""
+    check_column(texts)
+    if type(texts).__module__.startswith("pandas"):
+        texts = getattr(texts, "array", texts)
+        backed = getattr(texts.dtype, "storage", None) == "pyarrow"
+        return _arrow_chunks(texts.__arrow_array__()) if backed else _string_chunks(texts.tolist())
+    if hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__"):
+        return _arrow_chunks(texts)
+    return _string_chunks(texts)

@@ -1,0 +1,211 @@
+"""Every option, declared once for the estimators, the command line and the model file.
+
+Nothing here imports NumPy or Numba, so that `--help` is quick. Options are checked when they are
+used, not when they are set, as scikit-learn expects.
+"""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from os import PathLike
+from typing import Any, NamedTuple
+
+MAX_FEATURES = 2**28
+MAX_NGRAM = 16
+
+
+class Allowed(NamedTuple):
+    """The values that an option takes, in words and as a test."""
+
+    words: str
+    test: Callable[[Any], bool]
+
+    def __or__(self, other: "Allowed") -> "Allowed":
+        return Allowed(f"{self.words} or {other.words}", lambda v: self.test(v) or other.test(v))
+
+
+def _one_of(*choices: str | None) -> Allowed:
+    words = ", ".join(map(repr, choices))
+    return Allowed(words, lambda v: isinstance(v, str | None) and v in choices)
+
+
+def _number(words: str, test: Callable[[Any], bool], kind: type = Real) -> Allowed:
+    return Allowed(words, lambda v: isinstance(v, kind) and not isinstance(v, bool) and test(v))
+
+
+def _whole(low: int, high: int = 2**62) -> Allowed:
+    words = f"a whole number from {low}" + (f" to {high:,}" if high < 2**62 else " up")
+    return _number(words, lambda v: low <= v <= high, Integral)
+
+
+def _is_range(value: Any) -> bool:
+    pair = isinstance(value, tuple | list) and len(value) == 2
+    return pair and all(map(_whole(1, MAX_NGRAM).test, value)) and value[0] <= value[1]
+
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d*)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+
+
+def parse_size(size: int | str) -> int:
+    """Read a number of bytes.
+
+    >>> parse_size("256MB"), parse_size("1.5 KiB"), parse_size(2000)
+    (256000000, 1536, 2000)
+    """
+    if not (match := _SIZE.fullmatch(str(size))):
+        raise ValueError(f"{size!r} is not a size; write it as 256MB, 2GB or a number of bytes")
+    power = "_kmgt".index((match[2] or "_").lower())
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+_NONE, _AUTO = _one_of(None), _one_of("auto")
+_FLAG = Allowed("True or False", lambda v: type(v).__name__ in ("bool", "bool_"))
+_NAME = Allowed("a name", lambda v: isinstance(v, str))
+_RANGE = Allowed(f"a pair (low, high) with 1 <= low <= high <= {MAX_NGRAM}", _is_range)
+_POSITIVE = _number("a number above 0", lambda v: 0 < v < math.inf)
+_SHARE = _number("a number from 0 to 1", lambda v: 0 <= v <= 1)
+_BYTES = Allowed(
+    "a size of 1MB or more, such as '256MB'",
+    lambda v: bool(_SIZE.fullmatch(str(v))) and parse_size(v) >= 10**6,
+)
+_SEED = _whole(0) | _NONE | Allowed("a RandomState", lambda v: hasattr(v, "randint"))
+
+
+def option(default: Any, allowed: Allowed, help: str, *, stored: bool = True) -> Any:
+    """Declare an option. One that isn't `stored` is left out of model files."""
+    return field(default=default, metadata={"allowed": allowed, "help": help, "stored": stored})
+
+
+def _n_jobs() -> Any:
+    allowed = _number("a whole number other than 0", lambda v: 0 < abs(v) <= 4096, Integral)
+    return option(None, allowed | _NONE, "Threads; every core by default.", stored=False)
+
+
+def _verbose() -> Any:
+    return option(False, _FLAG | _whole(0), "Show progress on a terminal.", stored=False)
+
+
+def _cost() -> Any:
+    allowed = _number("a number above 0", lambda v: v > 0)
+    return option(1.0, allowed, "Weight of the loss against the penalty; inf is no penalty.")
+
+
+def _alpha() -> Any:
+    return option(1.0, _POSITIVE, "Additive smoothing of the counts.")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class HashOptions:
+    n_features: int = option(2**22, _whole(1, MAX_FEATURES), "Number of hash buckets.")
+    ngram_range: tuple[int, int] | None = option(
+        (1, 2), _RANGE | _NONE, "Shortest and longest word n-gram."
+    )
+    char_ngram_range: tuple[int, int] | None = option(
+        None, _RANGE | _NONE, "Shortest and longest character n-gram, taken inside words."
+    )
+    tokenizer: str = option("word", _one_of("word", "whitespace"), "How text splits into tokens.")
+    lowercase: bool = option(True, _FLAG, "Ignore letter case.")
+    binary: bool = option(False, _FLAG, "Count each n-gram once in a text.")
+    n_jobs: int | None = _n_jobs()
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TextOptions(HashOptions):
+    min_count: int = option(1, _whole(1), "Drop features that fewer rows hold.")
+    tf: str = option("auto", _one_of("auto", "log", "binary", "count"), "What a count is worth.")
+    weighting: str = option(
+        "auto", _one_of("auto", "class", "idf", "delta_idf", "none"), "What a feature is worth."
+    )
+    norm: str = option("auto", _one_of("auto", "l2", "none"), "Scale rows to unit length, or not.")
+    memory: int | str = option(
+        "2GB", _BYTES, "Memory for hashed rows; more than this go to disk.", stored=False
+    )
+    spill_folder: str | PathLike[str] | None = option(
+        None,
+        Allowed("a path", lambda v: isinstance(v, str | PathLike)) | _NONE,
+        "Where rows go beyond memory; the temporary folder by default.",
+        stored=False,
+    )
+    verbose: bool = _verbose()
+
+
+@dataclass(eq=False, repr=False)
+class LinearOptions:
+    loss: str = option("squared_hinge", _NAME, "The loss, such as squared_hinge, hinge or softmax.")
+    solver: str = option(
+        "auto",
+        _one_of("auto", "dual", "sgd", "adagrad", "gd", "lbfgs", "bfgs", "newton"),
+        "The optimiser.",
+    )
+    C: float = _cost()
+    l1_ratio: float = option(0.0, _SHARE, "Share of the penalty that is L1.")
+    fit_intercept: bool = option(True, _FLAG, "Learn a constant for each class.")
+    max_iter: int | None = option(None, _whole(1) | _NONE, "Most passes over the data.")
+    tol: float | None = option(
+        None,
+        _number("a number from 0 up", lambda v: 0 <= v < math.inf) | _NONE,
+        "Stop when progress falls to this share of its first value.",
+    )
+    learning_rate: float | str = option("auto", _POSITIVE | _AUTO, "Step size.")
+    schedule: str = option(
+        "auto", _one_of("auto", "constant", "inverse", "linear"), "How the step size falls."
+    )
+    batch_size: int = option(1, _whole(1), "Rows in each step.")
+    momentum: float = option(
+        0.0, _number("a number from 0 to below 1", lambda v: 0 <= v < 1), "Heavy-ball momentum."
+    )
+    average: bool = option(False, _FLAG, "Return the mean of the iterates.")
+    shuffle: bool = option(True, _FLAG, "Visit rows in a new order in each pass.")
+    early_stopping: bool = option(False, _FLAG, "Keep the pass that scores best on held-out rows.")
+    class_weight: Mapping[Any, float] | str | None = option(
+        None,
+        _one_of(None, "balanced") | Allowed("a dict", lambda v: isinstance(v, Mapping)),
+        "Weight of each class's rows.",
+    )
+    random_state: int | None = option(0, _SEED, "Seed for every random choice.")
+    n_jobs: int | None = _n_jobs()
+    verbose: bool = _verbose()
+
+
+@dataclass(eq=False, repr=False)
+class NaiveBayesOptions:
+    alpha: float = _alpha()
+
+
+@dataclass(eq=False, repr=False)
+class NBSVMOptions:
+    C: float = _cost()
+    alpha: float = _alpha()
+    beta: float = option(0.25, _SHARE, "Share of the SVM in its blend with naive Bayes.")
+
+
+LearnerOptions = LinearOptions | NaiveBayesOptions | NBSVMOptions
+LEARNERS: dict[str, type[LearnerOptions]] = {
+    "linear": LinearOptions,
+    "naive-bayes": NaiveBayesOptions,
+    "nbsvm": NBSVMOptions,
+}
+
+
+def checked(options: Any, kind: Any) -> Any:
+    """Copy the options of class `kind` out of an estimator, refusing any that is out of range."""
+    values = {each.name: getattr(options, each.name) for each in fields(kind)}
+    for each in fields(kind):
+        allowed, value = each.metadata["allowed"], values[each.name]
+        if not allowed.test(value):
+            raise ValueError(f"{each.name} must be {allowed.words}, not {value!r}")
+    if issubclass(kind, HashOptions) and not (options.ngram_range or options.char_ngram_range):
+        raise ValueError("ngram_range and char_ngram_range are both None, which leaves no features")
+    return kind(**values)
+
+
+def learner_name(options: Any) -> str:
+    for name, kind in LEARNERS.items():
+        if isinstance(options, kind):
+            return name
+    raise TypeError(
+        "estimator must be fastlin's LinearClassifier(), NaiveBayes() or NBSVM(), "
+        f"not {options!r}; for another, put TextHasher before it in a Pipeline"
+    )
