@@ -6,9 +6,11 @@ else a multiple of `LANES`. Row 0 belongs to no feature, and holds the intercept
 
 from typing import NamedTuple
 
-from fastlin.kernels.compile import inline, kernel, routine
-from fastlin.kernels.numbers import Array, i64, u64
-from fastlin.kernels.vectors import LANES, copy, least, like, load, nonzero, prefetch, store
+from numba import carray
+
+from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.numbers import Array, f64, i64, u64
+from fastlin.kernels.vectors import LANES, convert, copy, least, like, load, nonzero, prefetch, store
 
 _AHEAD = 12  # Entries between asking for a row of weights and using it.
 _LINE = 16  # Four-byte items in a cache line.
@@ -36,6 +38,11 @@ def entries(X: Csr, row: int) -> tuple[Array, Array]:
 
 
 @inline
+def flat(table: Array) -> Array:
+    return carray(table.ctypes, table.size)
+
+
+@inline
 def prefetch_rows(block: Block, order: Array, position: int) -> None:
     """Ask for the rows that come next in a shuffled order, which the CPU can't foresee."""
     X = block.X
@@ -50,7 +57,7 @@ def prefetch_rows(block: Block, order: Array, position: int) -> None:
         prefetch(X.values, at)
 
 
-@routine
+@inline
 def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
     """out = x · table, without the intercept."""
     size, width = len(indices), table.shape[1]
@@ -92,7 +99,7 @@ def score_row(indices: Array, values: Array, table: Array, scale: float, out: Ar
         out[k] = like(out, scale) * out[k] + table[0, k]
 
 
-@routine
+@inline
 def add_row(indices: Array, values: Array, step: Array, factor: float, table: Array) -> None:
     """table += factor * outer(x, step), skipping the classes that don't move."""
     width = table.shape[1]
@@ -103,7 +110,7 @@ def add_row(indices: Array, values: Array, step: Array, factor: float, table: Ar
                 table[indices[j], 0] += change * values[j]
         return
     for k in range(0, width, LANES):
-        changes = load(step, k) * factor
+        changes = convert(load(step, k), table) * factor
         if nonzero(changes):
             for j in range(len(indices)):
                 at = indices[j] * width + k
@@ -135,3 +142,19 @@ def take_ranges(pointers: Array, rows: Array, source: Array, out: Array) -> None
         piece = source[pointers[row] : pointers[row + 1]]
         copy(out, at, piece)
         at += len(piece)
+
+
+@kernel
+def dot(left: Array, right: Array) -> float:
+    """BLAS's result can depend on its thread count. This one can't."""
+    total = 0.0
+    for k in range(len(left)):
+        total += f64(left[k]) * f64(right[k])
+    return total
+
+
+@kernel
+def blend(target: Array, keep: float, source: Array, factor: float) -> None:
+    """target = keep * target + factor * source, with no temporary."""
+    for k in range(len(target)):
+        target[k] = keep * target[k] + factor * source[k]

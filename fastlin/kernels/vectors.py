@@ -100,6 +100,17 @@ def store(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @_intrinsic
+def convert(typer: Any, vector: Any, array: Any) -> Any:
+    """A vector of floats, widened to the type of the array's items."""
+    result = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fpext(values[0], context.get_value_type(result))
+
+    return result(vector, array), emit
+
+
+@_intrinsic
 def load_word(typer: Any, data: Any, offset: Any) -> Any:
     """Eight bytes as a little-endian number."""
     return types.uint64(data, types.int64), _reader(types.uint64, 8)

@@ -1,0 +1,110 @@
+"""From bucket counts to weighted rows: the map, the statistics and the scaling."""
+
+import math
+from typing import NamedTuple
+
+from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.numbers import Array, f32, i64, log, u32, u64
+from fastlin.kernels.sparse import Block, Csr, entries
+from fastlin.kernels.vectors import choose, greatest, like, prefetch
+
+COUNT, LOG, BINARY = range(3)
+_AHEAD = 32
+
+
+class Scaling(NamedTuple):
+    tf: int
+    unit_length: int
+
+
+@kernel
+def assign_rows(indices: Array, rows: Array, buckets: Array, size: int) -> int:
+    """Replace buckets by their rows, giving the next row to each new one. Return the new size."""
+    count, last = u32(size), u64(len(indices) - 1)
+    for j in range(len(indices)):
+        prefetch(rows, indices[choose(u64(j + _AHEAD) < last, u64(j + _AHEAD), last)])
+        bucket = indices[j]
+        new = rows[bucket] == 0
+        indices[j] = rows[bucket] = choose(new, count, rows[bucket])
+        buckets[count] = bucket
+        count = u32(count + new)
+    return i64(count)
+
+
+@inline
+def look_up(indices: Array, rows: Array) -> None:
+    for j in range(len(indices)):
+        indices[j] = rows[indices[j]]
+
+
+@kernel
+def look_up_all(indices: Array, rows: Array) -> None:
+    look_up(indices, rows)
+
+
+@inline
+def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling) -> bool:
+    """Turn one row's counts into values, and say whether it has any known feature.
+
+    An unknown feature, of index 0, counts in the row's length and is then worth nothing. An empty
+    `scale` is all ones.
+    """
+    if scaling.tf == LOG:
+        for j in range(len(values)):
+            values[j] = f32(1) + log(values[j])
+    elif scaling.tf == BINARY:
+        for j in range(len(values)):
+            values[j] = 1
+    if len(scale):
+        for j in range(len(values)):
+            values[j] *= scale[indices[j]]
+    factor, known = f32(1), u32(0)
+    if scaling.unit_length:
+        length = f32(0)
+        for j in range(len(values)):
+            length += values[j] * values[j]
+        factor /= math.sqrt(greatest(length, 1e-30))
+    for j in range(len(values)):
+        values[j] = choose(indices[j] > 0, values[j] * factor, 0)
+        known = u32(known | indices[j])
+    return known > 0
+
+
+@kernel
+def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
+    for i in range(len(X.indptr) - 1):
+        indices, values = entries(X, i)
+        weigh(indices, values, scale, scaling)
+
+
+@kernel
+def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> None:
+    """Add to each feature's total the rows that hold it, or its weighted values."""
+    for position in range(len(rows)):
+        indices, values = entries(block.X, rows[position])
+        if weighted:
+            weight = like(totals, block.weights[rows[position]])
+            for j in range(len(indices)):
+                totals[indices[j]] += weight * values[j]
+        else:
+            for j in range(len(indices)):
+                totals[indices[j]] += 1
+
+
+@kernel
+def add_divergence(counts: Array, share: float, out: Array) -> None:
+    """Add one class's part of (df + 2) * KL(q, p), before its constant: (d + 2p) ln(d / p + 2)."""
+    p = f32(share)
+    for j in range(len(out)):
+        d = f32(counts[j])
+        out[j] += (d + p + p) * log(d / p + f32(2))
+
+
+@kernel
+def class_scale(frequency: Array, total: Array, rows: int, divergence: Array) -> None:
+    """Replace the summed `divergence` by sqrt(idf) * (KL + 0.002) ** 0.25."""
+    for j in range(len(divergence)):
+        idf = log(f32(1 + rows) / (f32(1) + f32(frequency[j]))) + f32(1)
+        smoothed = f32(total[j]) + f32(2)
+        kl = greatest(divergence[j] / smoothed - log(smoothed), 0)
+        divergence[j] = math.sqrt(idf * math.sqrt(kl + f32(0.002)))
