@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -81,8 +82,12 @@ def hashed(pieces: Iterable[Chunk], options: HashOptions) -> Iterator[Csr]:
         space.release()
 
 
-def hash_texts(texts: Any, options: HashOptions) -> Csr:
-    pile = Pile(expected_rows=len(texts) if hasattr(texts, "__len__") else 0)
-    for X in hashed(chunks(texts), options):
+def hash_chunks(pieces: Iterable[Chunk], options: HashOptions, expected_rows: int) -> Csr:
+    pile = Pile(expected_rows)
+    for X in hashed(pieces, options):
         pile.add(X)
     return pile.finish()
+
+
+def hash_texts(texts: Any, options: HashOptions) -> Csr:
+    return hash_chunks(chunks(texts), options, length_hint(texts))

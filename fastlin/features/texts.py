@@ -30,8 +30,8 @@ class Chunk(NamedTuple):
         if isinstance(self.texts, Utf8):
             return self.texts
         try:
-            encoded = [text.encode("utf-8", "surrogatepass") for text in self.texts]
-        except AttributeError:
+            encoded = [str.encode(text, "utf-8", "surrogatepass") for text in self.texts]
+        except TypeError:
             raise _not_text(self.texts, self.first) from None
         offsets = np.zeros(self.rows + 1, np.int64)
         np.cumsum(np.fromiter(map(len, encoded), np.int64, self.rows), out=offsets[1:])
@@ -53,28 +53,29 @@ def _not_text(texts: list[Any], first: int) -> Exception:
     return TypeError(f"the text in row {row} is {type(value).__name__}, not str{hint}")
 
 
-def _cuts(sizes: NDArray[np.int64], first: int) -> Iterator[tuple[int, int]]:
+def _cuts(sizes: NDArray[np.int64], first: int, batch: int) -> Iterator[tuple[int, int]]:
     if len(sizes) and sizes.max() > MAX_TEXT_BYTES:
         row = first + int(sizes.argmax())
         raise ValueError(f"the text in row {row} is over the limit of {MAX_TEXT_BYTES:,} bytes")
     share = np.cumsum(sizes + _ROW_COST) // _CHUNK_COST
+    share += np.arange(first, first + len(sizes)) // batch
     cuts = [0, *(np.flatnonzero(np.diff(share)) + 1).tolist(), len(sizes)]
     return pairwise(cuts if len(sizes) else [])
 
 
-def _string_chunks(texts: Iterable[Any]) -> Iterator[Chunk]:
+def _string_chunks(texts: Iterable[Any], batch: int) -> Iterator[Chunk]:
     stream, first = iter(texts), 0
-    while slab := list(islice(stream, 4096)):
+    while slab := list(islice(stream, min(4096, batch - first % batch))):
         try:
             sizes = np.fromiter(map(len, slab), np.int64, len(slab))
         except TypeError:
             raise _not_text(slab, first) from None
-        for start, stop in _cuts(sizes, first):
+        for start, stop in _cuts(sizes, first, batch):
             yield Chunk(first + start, stop - start, slab[start:stop])
         first += len(slab)
 
 
-def _arrow_chunks(column: Any) -> Iterator[Chunk]:
+def _arrow_chunks(column: Any, batch: int) -> Iterator[Chunk]:
     import pyarrow as pa
 
     if not isinstance(column, pa.Array | pa.ChunkedArray):
@@ -97,7 +98,7 @@ def _arrow_chunks(column: Any) -> Iterator[Chunk]:
         sizes = np.diff(offsets).astype(np.int64)
         if offsets.min() < 0 or sizes.min() < 0 or offsets[-1] > len(data):
             raise ValueError("the Arrow column is damaged: its offsets don't fit its data")
-        for start, stop in _cuts(sizes, first):
+        for start, stop in _cuts(sizes, first, batch):
             texts = Utf8(data, offsets[start : stop + 1].astype(np.int64))
             yield Chunk(first + start, stop - start, texts)
         first += len(array)
@@ -118,13 +119,30 @@ def check_column(texts: Any) -> None:
         raise TypeError(f"expected a list or a column of texts, not {kind}")
 
 
-def chunks(texts: Any) -> Iterator[Chunk]:
-    """Cut a list, any iterable or a column into chunks. Arrow's strings are not copied."""
+def chunks(texts: Any, batch: int = 2**62) -> Iterator[Chunk]:
+    """Cut a list, any iterable or a column into chunks. Arrow's strings are not copied.
+
+    No chunk crosses a multiple of `batch` rows.
+    """
     check_column(texts)
     if type(texts).__module__.startswith("pandas"):
         texts = getattr(texts, "array", texts)
         backed = getattr(texts.dtype, "storage", None) == "pyarrow"
-        return _arrow_chunks(texts.__arrow_array__()) if backed else _string_chunks(texts.tolist())
+        texts = texts.__arrow_array__() if backed else texts.tolist()
+    elif type(texts).__module__.startswith("polars") and texts.dtype.is_object():
+        texts = texts.to_list()  # As Arrow, these would be addresses.
     if hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__"):
-        return _arrow_chunks(texts)
-    return _string_chunks(texts)
+        return _arrow_chunks(texts, batch)
+    return _string_chunks(texts, batch)
+
+
+def chunk_batches(texts: Any, rows: int) -> Iterator[Iterator[Chunk]]:
+    """The chunks of each `rows` texts. No text is read before its batch is asked for."""
+
+    def batch(chunk: Chunk | None) -> Iterator[Chunk]:
+        while chunk is not None:
+            yield chunk
+            chunk = next(pieces, None) if (chunk.first + chunk.rows) % rows else None
+
+    pieces = chunks(texts, rows)
+    return map(batch, pieces)
