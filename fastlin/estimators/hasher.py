@@ -14,7 +14,7 @@ from fastlin.kernels.sparse import Csr
 from fastlin.options import HashOptions, checked
 
 
-class TextHasher(HashOptions, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class TextHasher(HashOptions, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Turn texts into a sparse matrix of n-gram counts. There is no vocabulary, and nothing to fit.
 
     `texts` is a list, any iterable, a NumPy array, or a pandas, Polars or Arrow column.

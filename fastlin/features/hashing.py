@@ -1,9 +1,9 @@
 """Runs the hashing kernel on threads, in working memory that is used again and again."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from operator import length_hint
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class Workspace:
     They are sized for the worst case, but only the pages in use take memory.
     """
 
-    _idle: "deque[Workspace]" = deque(maxlen=32)
+    _idle: ClassVar["deque[Workspace]"] = deque(maxlen=32)
 
     def __init__(self, longest: int, row_entries: int, entries: int) -> None:
         self.longest, self.row_entries, self.entries = longest, row_entries, entries
@@ -65,21 +65,27 @@ class Workspace:
             self._idle.append(self)
 
 
-def hashed(pieces: Iterable[Chunk], options: HashOptions) -> Iterator[Csr]:
-    """Yield the counts of each chunk, which are valid only until the next is asked for."""
-    hashing = settings(options)
+def filled(
+    pieces: Iterable[Chunk], hashing: Hashing, fill: Callable[..., None], n_jobs: int | None
+) -> Iterator[Csr]:
+    """Yield what `fill`, which is called like `hash_rows`, makes of each chunk."""
 
     def work(chunk: Chunk) -> tuple[Workspace, Csr]:
         data, offsets = chunk.encode()
         entries = most_entries(hashing, int(offsets[-1] - offsets[0]), chunk.rows)
         space = Workspace.take(hashing, int(np.diff(offsets).max()), entries)
         indptr = np.empty(chunk.rows + 1, np.int64)
-        hash_rows(data, offsets, hashing, space.scratch, Csr(indptr, space.indices, space.values))
+        fill(data, offsets, hashing, space.scratch, Csr(indptr, space.indices, space.values))
         return space, Csr(indptr, space.indices[: indptr[-1]], space.values[: indptr[-1]])
 
-    for space, X in imap(work, pieces, options.n_jobs):
+    for space, X in imap(work, pieces, n_jobs):
         yield X
         space.release()
+
+
+def hashed(pieces: Iterable[Chunk], options: HashOptions) -> Iterator[Csr]:
+    """Yield the counts of each chunk, which are valid only until the next is asked for."""
+    return filled(pieces, settings(options), hash_rows, options.n_jobs)
 
 
 def hash_chunks(pieces: Iterable[Chunk], options: HashOptions, expected_rows: int) -> Csr:

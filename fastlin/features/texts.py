@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlin.kernels.strings import encode_strings, measure_strings
+
 MAX_TEXT_BYTES = 2**28
 _CHUNK_COST = 600_000  # Bytes in a chunk: a millisecond or two of work.
 _ROW_COST = 150  # What a row costs beside its bytes.
@@ -30,12 +32,23 @@ class Chunk(NamedTuple):
         if isinstance(self.texts, Utf8):
             return self.texts
         try:
-            encoded = [str.encode(text, "utf-8", "surrogatepass") for text in self.texts]
+            return to_utf8(list(self.texts))
         except TypeError:
-            raise _not_text(self.texts, self.first) from None
-        offsets = np.zeros(self.rows + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, encoded), np.int64, self.rows), out=offsets[1:])
-        return Utf8(np.frombuffer(b"".join(encoded), np.uint8), offsets)
+            raise _first_fault(self.texts, self.first) from None
+
+
+def to_utf8(strings: list[Any], errors: str = "surrogatepass") -> Utf8:
+    """Encode a list that no other thread can change. Sixteen spare bytes follow the last string."""
+    handler, offsets = errors.encode(), np.empty(len(strings) + 1, np.int64)
+    if (characters := measure_strings(id(strings), offsets[1:])) < 0:
+        raise TypeError("expected strings")
+    data = np.empty(4 * characters + 16, np.uint8)
+    if encode_strings(id(strings), id(handler), data, offsets) < 0:
+        for string in strings:
+            str.encode(string, errors=errors)  # Let Python say what is wrong.
+        raise MemoryError
+    data.flags.writeable = False
+    return Utf8(data, offsets)
 
 
 def is_missing(value: Any) -> bool:
@@ -45,12 +58,15 @@ def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
-def _not_text(texts: list[Any], first: int) -> Exception:
-    row, value = next((i, t) for i, t in enumerate(texts, first) if not isinstance(t, str))
+def not_text(value: Any, row: int) -> Exception:
     if is_missing(value):
         return ValueError(f"the text in row {row} is missing; drop the row or use ''")
     hint = "; decode it first" if isinstance(value, bytes) else ""
     return TypeError(f"the text in row {row} is {type(value).__name__}, not str{hint}")
+
+
+def _first_fault(texts: list[Any], first: int) -> Exception:
+    return next(not_text(t, row) for row, t in enumerate(texts, first) if not isinstance(t, str))
 
 
 def _cuts(sizes: NDArray[np.int64], first: int, batch: int) -> Iterator[tuple[int, int]]:
@@ -66,10 +82,9 @@ def _cuts(sizes: NDArray[np.int64], first: int, batch: int) -> Iterator[tuple[in
 def _string_chunks(texts: Iterable[Any], batch: int) -> Iterator[Chunk]:
     stream, first = iter(texts), 0
     while slab := list(islice(stream, min(4096, batch - first % batch))):
-        try:
-            sizes = np.fromiter(map(len, slab), np.int64, len(slab))
-        except TypeError:
-            raise _not_text(slab, first) from None
+        sizes = np.empty(len(slab), np.int64)
+        if measure_strings(id(slab), sizes) < 0:
+            raise _first_fault(slab, first)
         for start, stop in _cuts(sizes, first, batch):
             yield Chunk(first + start, stop - start, slab[start:stop])
         first += len(slab)
@@ -90,7 +105,7 @@ def _arrow_chunks(column: Any, batch: int) -> Iterator[Chunk]:
             array = _plain_strings(array.dictionary).take(array.indices)
         array = _plain_strings(array)
         if array.null_count or array.type not in (pa.string(), pa.large_string()):
-            raise _not_text(array.to_pylist(), first)
+            raise _first_fault(array.to_pylist(), first)
         _, pointers, content = array.buffers()
         width = np.int32 if array.type == pa.string() else np.int64
         offsets = np.frombuffer(pointers, width, array.offset + len(array) + 1)[array.offset :]

@@ -32,10 +32,11 @@ _INK = 1  # It belongs to a token.
 _LETTER = 2  # It joins a letter before it.
 _TRAILING = 4  # It continues a character.
 _APOSTROPHE = 8  # It is a letter when it stands between two.
+JOINING = _INK | _LETTER
 
 # The roles of a space, a control, a single character and a letter, a byte each, by tokenizer.
-_WORD_ROLES = _INK << 16 | (_INK | _LETTER) << 24
-_WHITESPACE_ROLES = (_INK | _LETTER) * 0x01010100
+_WORD_ROLES = _INK << 16 | JOINING << 24
+_WHITESPACE_ROLES = JOINING * 0x01010100
 
 _STRIDE = BLOCK - 4  # A character that starts within this many bytes ends inside the block.
 # Each key holds a byte that UTF-8 never uses, so that no text can zero a factor.
@@ -45,10 +46,15 @@ _ONE = u64(1)
 
 
 @inline
-def _ascii_roles(block: Array, whitespace: bool) -> Array:
+def ascii_lower(block: Array, lowercase: bool) -> Array:
+    return block | between(block, 65, 90) & 32 * lowercase
+
+
+@inline
+def ascii_roles(block: Array, whitespace: bool) -> Array:
     if whitespace:
         ink = between(block, 33, 255) | between(block, 0, 8) | between(block, 14, 27)
-        return ink & (_INK | _LETTER)
+        return ink & JOINING
     letter = between(block | 32, 97, 122) | between(block, 48, 57) | between(block, 95, 95)
     apostrophe = between(block, 39, 39)
     return between(block, 33, 126) & _INK | letter & _LETTER | apostrophe & _APOSTROPHE
@@ -90,8 +96,8 @@ def fold(
     read = written = 0
     while read < size:
         block = load(text, read)
-        store(folded, written, block | between(block, 65, 90) & 32 * lowercase)
-        store(roles, written + 1, _ascii_roles(block, whitespace))
+        store(folded, written, ascii_lower(block, lowercase))
+        store(roles, written + 1, ascii_roles(block, whitespace))
         span = least(_STRIDE, size - read)
         leads = nonzero(between(block, 0xC0, 255)) & (_ONE << u64(span)) - _ONE
         end = growth = 0
@@ -115,7 +121,7 @@ def fold(
                         store(
                             roles,
                             written + at + 1,
-                            _ascii_roles(load(folded, written + at), whitespace),
+                            ascii_roles(load(folded, written + at), whitespace),
                         )
                         break
             _mark_character(roles, written + at, length, entry, whitespace)
