@@ -1,0 +1,74 @@
+"""Between NumPy and Arrow by their buffers.
+
+`pa.array`, `pa.scalar` and `to_numpy` import pandas if it is installed, which takes longer than
+scoring a small file.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+
+def to_arrow(values: NDArray[Any]) -> pa.Array:
+    content = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(content))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def to_numpy(array: pa.Array, dtype: type[Any]) -> NDArray[Any]:
+    """The values of an array of numbers or booleans. Those of its nulls mean nothing."""
+    stored = np.uint8 if dtype is bool else dtype
+    array = array.cast(pa.from_numpy_dtype(stored))
+    values = np.frombuffer(array.buffers()[1] or b"", stored, array.offset + len(array))
+    return np.asarray(values[array.offset :].view(dtype))
+
+
+def strings(data: bytes | pa.Buffer, offsets: Ints) -> pa.Array:
+    """String `i` is `data[offsets[i]:offsets[i + 1]]`. Nothing is copied, or checked."""
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
+
+
+def from_bytes(values: Sequence[bytes]) -> pa.Array:
+    return strings(b"".join(values), np.cumsum([0, *map(len, values)]))
+
+
+def cut(data: bytes, starts: Ints, stops: Ints) -> pa.Array:
+    """Copy out the strings `data[starts[i]:stops[i]]`, which come in order and don't overlap."""
+    edges = np.zeros(2 * len(starts) + 1, np.int32)
+    edges[1::2], edges[2::2] = starts, stops
+    return strings(data, edges).take(to_arrow(np.arange(1, len(edges), 2)))
+
+
+def offsets(array: pa.Array) -> Ints:
+    """Where each string or list starts, and where the last one stops."""
+    size = array.offset + len(array) + 1
+    return np.frombuffer(array.buffers()[1], np.int32, size)[array.offset :]
+
+
+def content(array: pa.Array) -> pa.Buffer:
+    """All the strings, end to end."""
+    edges = offsets(array)
+    return (array.buffers()[2] or pa.py_buffer(b""))[edges[0] : edges[-1]]
+
+
+def lists(values: pa.Array, counts: Ints) -> pa.Array:
+    return pa.ListArray.from_arrays(to_arrow(starts_of(counts).astype(np.int32)), values)
+
+
+def starts_of(counts: Ints) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def is_utf8(array: pa.Array) -> bool:
+    try:
+        array.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True

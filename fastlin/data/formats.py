@@ -1,0 +1,94 @@
+"""Which reader a file needs. A new format is a reader, its name in `FORMATS`, and a line here."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+
+from fastlin.data.columns import is_known
+from fastlin.data.delimited import read_csv, read_tsv
+from fastlin.data.jsonl import read_jsonl
+from fastlin.data.libsvm import read_libsvm
+from fastlin.data.options import listed
+from fastlin.data.plain import read_fasttext, read_folders, read_lines
+from fastlin.data.rows import Parsed, Request
+from fastlin.data.sources import Source, parse_name
+from fastlin.data.streams import STDIN, Stream, open_stream, shown
+
+_READERS: dict[str, Callable[[Stream, bytes, Request], Iterator[Parsed]]] = {
+    "csv": read_csv,
+    "tsv": read_tsv,
+    "jsonl": read_jsonl,
+    "fasttext": read_fasttext,
+    "lines": read_lines,
+    "libsvm": read_libsvm,
+}
+_SIGNS = {
+    "jsonl": re.compile(r'^\s*\{\s*".*\}\s*$'),
+    "fasttext": re.compile(r"(^|\s)__label__"),
+    "libsvm": re.compile(
+        r"^[-+\d.,]*(\s+(\d+|qid):[-+\d.eE]+)+\s*(#|$)|^#.* (indices|scikit-learn)"
+    ),
+    "tsv": re.compile("\t"),
+}
+
+
+def named_format(source: Source, request: Request) -> str | None:
+    """The format, if it is known without reading the file as text."""
+    if source.path == STDIN:
+        plain = not request.labelled and request.options.label is None
+        return request.options.format or ("lines" if plain else None)
+    if os.path.isdir(source.path):
+        return "folders"
+    format = request.options.format or parse_name(source.path).format
+    if format is None and not source.is_pipe():
+        with open(source.path, "rb") as file:
+            return "parquet" if file.read(5) == b"PAR1\x15" else None
+    return format
+
+
+def sniff(head: bytes, request: Request, file: str) -> str:
+    """Tell the format from the first lines of a file whose name doesn't."""
+    lines = [it for it in head.decode(errors="replace").split("\n")[:200] if it.strip()]
+    if not lines:
+        return "fasttext" if request.labelled else "lines"
+    likely = (
+        it
+        for it, sign in _SIGNS.items()
+        if 2 * sum(map(bool, map(sign.search, lines))) > len(lines)
+    )
+    format = next(likely, None)
+    cells = re.split("[\t,;]", lines[0][:10_000])
+    known = sum(is_known(cell, request) for cell in cells)
+    asked = request.labelled or listed(request.options.text) or request.options.label
+    if format == "tsv" and not (known or asked):
+        raise ValueError(f"{file}: the lines hold tabs; pass --format tsv or --format lines")
+    if format is None and (known > 1 or (known and asked)):
+        return "csv"
+    if format is None and asked:
+        raise ValueError(
+            f"{file}: can't tell the format, or find labels; pass --format csv, tsv, jsonl, "
+            "fasttext or libsvm"
+        )
+    return format or "lines"
+
+
+def parse(source: Source, request: Request) -> Iterator[Parsed]:
+    format = named_format(source, request)
+    if format == "folders":
+        if source.path == STDIN or not os.path.isdir(source.path):
+            raise ValueError(f"{shown(source.path)} is not a folder; pass another --format")
+        yield from read_folders(source.path, request)
+    elif format == "parquet" and not source.is_pipe():
+        from fastlin.data.parquet import read_parquet  # It is slow to import.
+
+        yield from read_parquet(source.path, request)
+    elif format == "parquet":
+        raise ValueError(f"{shown(source.path)}: Parquet can't be read from a pipe; pass its file")
+    else:
+        with open_stream(source.path, request.options.encoding) as stream:
+            live = source.is_pipe() and format in ("lines", "fasttext", "jsonl", "libsvm")
+            head = b"" if live else stream.head()
+            format = format or sniff(head, request, stream.name)
+            if format == "lines" and listed(request.options.text) not in ([], ["text"], [1], ["1"]):
+                raise ValueError(f"{stream.name}: plain lines have no columns; pass a --format")
+            yield from _READERS[format](stream, head, request)

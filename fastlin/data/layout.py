@@ -1,0 +1,161 @@
+"""What the first rows of a CSV or TSV file tell: its separator, header and columns."""
+
+import re
+from collections import Counter
+from statistics import mean
+from typing import NamedTuple
+
+from fastlin.data.columns import Choice, choose, is_known, locate
+from fastlin.data.fields import MAX_COLUMNS, split
+from fastlin.data.options import listed
+from fastlin.data.rows import Request
+
+_SAMPLE_ROWS = 1000
+_TITLE_ROWS = 20
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+
+Row = list[str]
+
+
+class Layout(NamedTuple):
+    separator: bytes
+    names: list[str]  # Empty for a column that has none.
+    header_line: int  # 0 if there is no header.
+    least_width: int  # Columns after these have no name and may be left out.
+    choice: Choice
+
+
+class _Sample(NamedTuple):
+    """The rows that aren't empty, from the header on if one was known by its names."""
+
+    separator: bytes
+    rows: list[Row]
+    lines: list[int]
+    known: int
+
+    def merit(self) -> tuple[int, float]:
+        widths = Counter(map(len, self.rows))
+        width, count = widths.most_common(1)[0]
+        return self.known, count / len(self.rows) if width > 1 else 0.6
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _recurs(row: Row, others: list[Row]) -> bool:
+    """Whether a cell comes again in its column, as labels do and names don't."""
+    pairs = (zip(row, other, strict=False) for other in others if other != row)
+    return any(a == b != "" for pair in pairs for a, b in pair)
+
+
+def _is_title(row: Row, header: Row, known: int, body: list[Row]) -> bool:
+    fewer = _filled(row) < _filled(header)
+    return (fewer or known > 1 or len(row) != len(header)) and not _recurs(row, body)
+
+
+def _sample(head: bytes, separator: bytes, quoted: bool, request: Request) -> _Sample:
+    grid = split(head, 1, separator, quoted, final=True)
+    numbered = zip(grid.cells(_SAMPLE_ROWS), grid.rows.numbers.tolist(), strict=False)
+    found = [(row, line) for row, line in numbered if any(row)]
+    rows, lines = [row for row, _ in found], [line for _, line in found]
+    best = _Sample(separator, rows, lines, 0)
+    for at, row in enumerate(rows[: 0 if request.options.header is False else _TITLE_ROWS]):
+        known, body = sum(is_known(cell, request) for cell in row), rows[at + 1 :]
+        if known <= best.known or (known == 1 and (_recurs(row, body) or _is_prose(row, 6))):
+            continue
+        if _filled(row) == 1 and (at or (body and all(_filled(it) > 1 for it in body))):
+            continue
+        if all(_is_title(above, row, known, body) for above in rows[:at]):
+            best = _Sample(separator, rows[at:], lines[at:], known)
+    return best
+
+
+def _is_prose(row: Row, words: int = 3) -> bool:
+    return any(len(cell.split()) > words or len(cell) > 15 * words for cell in row)
+
+
+def _could_name(row: Row) -> bool:
+    cells = [cell for cell in row if cell]
+    return not _is_prose(row) and not any(_NUMBER.fullmatch(it) or it[-1] in ".!" for it in cells)
+
+
+def _has_header(sample: _Sample, file: str) -> bool:
+    """Judge a first row that holds none of the usual names."""
+    first, *body = sample.rows
+    if len(first) > 1 and [it for it in first if it] == list(map(str, range(_filled(first)))):
+        return _filled(first) > 1  # pandas numbers the columns that have no names.
+    if not body or not _could_name(first) or _recurs(first, body):
+        return False
+    for column in zip(*body, strict=False):
+        if min(Counter(column).values()) > 1 and any(column):
+            return True  # Every other label comes more than once.
+        if all(map(_NUMBER.fullmatch, column)):
+            return True
+    if 2 * sum(map(_could_name, body)) >= len(body):
+        return False
+    raise ValueError(
+        f"{file}, line {sample.lines[0]}: can't tell whether {first[:10]} names the columns; "
+        "pass --header or --no-header"
+    )
+
+
+def _stand_ins(rows: list[Row], width: int, request: Request, file: str) -> list[str]:
+    """Names for columns that have none: of two, the longer is the text and the other the label."""
+    columns = [[row[i] for row in rows if i < len(row)] for i in range(width)]
+    used = [i for i, it in enumerate(columns) if any(it) and not (width > 2 and _counts_up(it))]
+    names = [""] * width
+    if len(used) == 1:
+        names[used[0]] = "text"
+    elif len(used) == 2:
+        short, long = sorted(used, key=lambda i: mean(map(len, columns[i])))
+        if request.options.label is not None and not listed(request.options.text):
+            if locate(request.options.label, names, "label", file) == long:
+                short, long = long, short
+        elif request.options.label is None and listed(request.options.text):
+            if locate(listed(request.options.text)[0], names, "text", file) == short:
+                short, long = long, short
+        elif not _repeats_more(columns[short], columns[long]):
+            return names
+        names[short], names[long] = "label", "text"
+    return names
+
+
+def _counts_up(column: list[str]) -> bool:
+    return all(map(str.isdecimal, column)) and len(set(column)) == len(column)
+
+
+def _repeats_more(labels: list[str], texts: list[str]) -> bool:
+    distinct = len(set(labels))
+    return distinct <= len(set(texts)) and (len(labels) < 20 or distinct < len(labels))
+
+
+def find_layout(head: bytes, tabs: bool, request: Request, file: str) -> Layout | None:
+    """None for a file with no rows."""
+    quoted = not tabs or bool(request.options.quoted)
+    others = [it for it in (b",", b";", b"\t", b"|") if it in head and not (tabs and b"\t" in head)]
+    samples = [
+        _sample(head, it, quoted, request)
+        for it in dict.fromkeys([b"\t" if tabs else b",", *others])
+    ]
+    if not all(it.rows for it in samples):
+        return None
+    sample = max(
+        (it for it in samples if it.known or not tabs or it is samples[0]), key=_Sample.merit
+    )
+    first, *body = sample.rows
+    if len(first) > MAX_COLUMNS:
+        raise ValueError(f"{file}: the columns are over the limit of {MAX_COLUMNS:,}")
+    header = request.options.header
+    if not (header if header is not None else sample.known or _has_header(sample, file)):
+        width = Counter(map(len, sample.rows)).most_common(1)[0][0]
+        choice = choose(_stand_ins(sample.rows, width, request, file), request, file)
+        return Layout(sample.separator, [""] * width, 0, width, choice)
+    wider = len(body) > 1 and all(len(row) == len(first) + 1 and row[-1] for row in body)
+    names = ["", *first] if wider and _counts_up([row[0] for row in body]) else first  # From R.
+    if [it for it in names if it] == list(map(str, range(_filled(names)))):
+        choice = choose(_stand_ins(body or [first], len(names), request, file), request, file)
+    else:
+        choice = choose(names, request, file)
+    least = max(i for i, name in enumerate(names, 1) if name)
+    return Layout(sample.separator, names, sample.lines[0], least, choice)

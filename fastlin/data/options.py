@@ -1,0 +1,71 @@
+"""The options of reading and writing files. Nothing here imports NumPy or pyarrow."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fastlin.options import _FLAG, _NAME, _NONE, Allowed, _one_of, _whole, option
+
+FORMATS = ("csv", "tsv", "jsonl", "parquet", "fasttext", "lines", "folders", "libsvm")
+OUTPUT_FORMATS = ("jsonl", "parquet", "csv", "tsv")
+
+Column = str | int
+
+
+def _is_encoding(name: Any) -> bool:
+    try:
+        "".encode(name).decode(name, "replace")
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
+_COLUMN = _NAME | _whole(1)
+_COLUMNS = _COLUMN | Allowed(
+    "a list of them", lambda v: isinstance(v, list | tuple) and all(map(_COLUMN.test, v))
+)
+_ENCODING = Allowed("a text encoding, such as 'cp1252' or 'utf-16'", _is_encoding)
+_SEPARATOR = Allowed("a string such as ','", lambda v: isinstance(v, str) and v != "")
+
+
+def listed(columns: Column | Sequence[Column] | None) -> list[Column]:
+    if columns is None:
+        return []
+    return list(columns) if isinstance(columns, list | tuple) else [columns]  # type: ignore[list-item]
+
+
+@dataclass(kw_only=True, frozen=True)
+class ReadOptions:
+    text: str | int | Sequence[Column] | None = option(
+        None, _COLUMNS | _NONE, "The text's column: a name, or a number from 1. Several are joined."
+    )
+    label: str | int | None = option(
+        None, _COLUMN | _NONE, "The label's column: a name, or a number from 1."
+    )
+    format: str | None = option(
+        None, _one_of(*FORMATS, None), "The files' format; by default their names tell."
+    )
+    encoding: str = option("utf-8", _ENCODING, "The files' text encoding.")
+    quoted: bool | None = option(
+        None, _FLAG | _NONE, "Whether quotes in TSV enclose fields, as they do in CSV."
+    )
+    header: bool | None = option(
+        None, _FLAG | _NONE, "Whether CSV and TSV name their columns; by default the rows tell."
+    )
+    label_separator: str | None = option(
+        None, _SEPARATOR | _NONE, "What separates the labels of a row that has several."
+    )
+    skip_bad_rows: bool = option(False, _FLAG, "Count bad rows and go on, instead of stopping.")
+
+
+@dataclass(kw_only=True, frozen=True)
+class WriteOptions:
+    output_format: str | None = option(
+        None, _one_of(*OUTPUT_FORMATS, None), "The output's format; by default the input's."
+    )
+    columns: Sequence[Column] | None = option(
+        None, _COLUMNS | _NONE, "An input column to keep; all of them by default."
+    )
+    escape_formulas: bool = option(
+        True, _FLAG, "In CSV, put ' before text that a spreadsheet would run as a formula."
+    )

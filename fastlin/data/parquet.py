@@ -1,0 +1,90 @@
+"""Parquet."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fastlin.data import arrays
+from fastlin.data.columns import choose
+from fastlin.data.rows import Batch, Faults, Parsed, Request, decodes, joined
+from fastlin.data.streams import MAX_ROW_BYTES, PIECE_BYTES, TOO_LONG, shown
+
+_STEP_ROWS = 1024  # Sizes on disk can hide long texts, so rows are read a few at a time.
+
+Keys = tuple[str, ...]
+
+
+def leaves(fields: Iterable[pa.Field], above: Keys = ()) -> Iterator[Keys]:
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from leaves(field.type, (*above, field.name))
+        else:
+            yield (*above, field.name)
+
+
+def nested(table: pa.Table, keys: Keys) -> pa.Array:
+    column = table[keys[0]].combine_chunks()
+    return pc.struct_field(column, list(keys[1:])) if keys[1:] else column
+
+
+def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
+    with open(path, "rb"), pa.OSFile(path) as source:  # Python's errors name the file.
+        try:
+            file = pq.ParquetFile(
+                source, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+            )
+            yield from _read(file, source.size(), shown(path), request)
+        except (OSError, UnicodeError, KeyError, pa.ArrowException) as error:
+            problem = f"the file is cut off, damaged or not Parquet ({str(error).strip()!r:.200})"
+            raise OSError(f"{shown(path)}: {problem}; get it again, or check --format") from None
+
+
+def _read(file: pq.ParquetFile, size: int, name: str, request: Request) -> Iterator[Parsed]:
+    keys = list(leaves(file.schema_arrow))
+    texts, label = choose([".".join(it) for it in keys], request, name)
+    used = [keys[i][0] for i in [*texts, label] if i is not None]
+    done, total = 0, file.metadata.num_rows
+    for table in _tables(file, None if request.columns else list(dict.fromkeys(used))):
+        places, done = done + 1 + np.arange(len(table)), done + len(table)
+        faults: Faults = {}
+        text = joined([_text(table, keys[i], places, faults, name) for i in texts])
+        labels = None if label is None else nested(table, keys[label])
+        if labels is not None:
+            labels.validate(full=True)
+        batch = Batch(text, labels=labels, columns=table if request.columns else None)
+        yield Parsed(batch, places, faults, size * done // max(total, done, 1))
+    if done != total:
+        raise OSError(f"it has {done:,} of its {total:,} rows")
+
+
+def _tables(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[pa.Table]:
+    held, size = [], 0
+    for group in range(file.num_row_groups):
+        about = file.metadata.row_group(group)
+        step = min(_STEP_ROWS, PIECE_BYTES * about.num_rows // max(about.total_byte_size, 1))
+        for part in file.iter_batches(max(step, 1), [group], columns, use_threads=False):
+            held.append(part)
+            size += part.nbytes + 8 * len(part)
+            if size >= PIECE_BYTES:
+                yield pa.Table.from_batches(held)
+                held, size = [], 0
+    if held or file.metadata.num_rows == 0:
+        yield pa.Table.from_batches(held) if held else file.schema_arrow.empty_table()
+
+
+def _text(table: pa.Table, keys: Keys, places: arrays.Ints, faults: Faults, name: str) -> pa.Array:
+    column = nested(table, keys)
+    if pa.types.is_nested(column.type):
+        raise ValueError(f"{name}: {'.'.join(keys)!r} holds lists, not text; pass another --text")
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary.cast(pa.large_binary()).take(column.indices)
+    texts = column.cast(options=pc.CastOptions(pa.string(), allow_invalid_utf8=True))
+    if len(texts) and (sizes := np.diff(arrays.offsets(texts))).max() > MAX_ROW_BYTES:
+        raise ValueError(f"{name}, row {places[sizes.argmax()]}: {TOO_LONG}; split it")
+    if not arrays.is_utf8(texts):
+        bad = places[~decodes(texts)].tolist()
+        faults |= dict.fromkeys(bad, "the text is not valid UTF-8; write the file again")
+    return texts
