@@ -12,6 +12,7 @@ from fastlin.features.texts import Chunk, chunks
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_rows
 from fastlin.kernels.sparse import Csr
 from fastlin.kernels.tokens import MARGIN
+from fastlin.kernels.vectors import LANES
 from fastlin.options import HashOptions
 from fastlin.threads import imap
 
@@ -42,9 +43,10 @@ class Workspace:
     def __init__(self, longest: int, row_entries: int, entries: int) -> None:
         self.longest, self.row_entries, self.entries = longest, row_entries, entries
         room = 3 * longest + MARGIN  # Normalising can triple a text.
-        slots = np.empty(2 << row_entries.bit_length(), np.uint32)
-        self.scratch = Scratch(np.empty((3, room), np.uint8), np.empty((4, room), np.uint32), slots)
-        self.indices, self.values = np.empty(entries, np.uint32), np.empty(entries, np.float32)
+        slots = np.empty(2 << (row_entries + LANES).bit_length(), np.uint32)
+        self.scratch = Scratch(np.empty((3, room), np.uint8), np.empty((3, room), np.uint32), slots)
+        self.indices = np.empty(entries + LANES, np.uint32)
+        self.values = np.empty(entries + LANES, np.float32)
 
     @classmethod
     def take(cls, hashing: Hashing, longest: int, entries: int = 0) -> "Workspace":

@@ -32,9 +32,10 @@ class Chunk(NamedTuple):
         if isinstance(self.texts, Utf8):
             return self.texts
         try:
-            return to_utf8(list(self.texts))
+            data, offsets = to_utf8(list(self.texts))
         except TypeError:
             raise _first_fault(self.texts, self.first) from None
+        return Utf8(data[: offsets[-1]], offsets)
 
 
 def to_utf8(strings: list[Any], errors: str = "surrogatepass") -> Utf8:

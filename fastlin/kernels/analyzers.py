@@ -181,7 +181,7 @@ def list_keys(
     analyzer: Analyzer, data: Array, offsets: Array, hashing: Hashing, scratch: Scratch, X: Csr
 ) -> None:
     """Write the key of every n-gram of each text to the indices of `X`."""
-    padded, joined, room = scratch.bytes[0], scratch.bytes[1], scratch.words[3][:ROOM]
+    padded, joined, room = scratch.bytes[0], scratch.bytes[1], scratch.words[0][:ROOM]
     half = len(scratch.slots) // 2
     starts, stops = scratch.slots[:half], scratch.slots[half:]
     at = X.indptr[0] = 0

@@ -2,14 +2,24 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fastlin.kernels.compile import inline, kernel, routine
-from fastlin.kernels.numbers import Array, f32, i64, u32, u64
+from fastlin.kernels.numbers import Array, i64, u64
+from fastlin.kernels.repeats import merge_repeats
 from fastlin.kernels.sparse import Csr
-from fastlin.kernels.tokens import find_tokens, fold, hash_token, mix
+from fastlin.kernels.tokens import find_tokens, first_bits, fold, hash_token, mix, set_bits
 from fastlin.kernels.unicode import next_character, normalise
-from fastlin.kernels.vectors import choose, copy, least
+from fastlin.kernels.vectors import (
+    LANES,
+    copy,
+    count_bits,
+    high_product,
+    least,
+    load,
+    multiply_add,
+    permute,
+    store,
+    unequal,
+)
 
 WORD_EDGE, CHARACTER_EDGE = 0x6A09E667, 0xBB67AE85  # The units that mark a start or an end.
 MULTIPLIER = 0x9E3779B1
@@ -32,86 +42,49 @@ class Scratch(NamedTuple):
     """One thread's working memory."""
 
     bytes: Array  # Three rows: the text, the folded text and its roles.
-    words: Array  # Four rows: starts, ends, units and n-gram hashes.
-    slots: Array  # uint32, for `merge_repeats`: a power of two, at least twice a row's buckets.
+    words: Array  # Three rows: starts, ends and units.
+    slots: Array  # uint32, for `merge_repeats`: a power of two, over twice a row's n-grams.
 
 
 @inline
-def _merge(table: Array, indices: Array, values: Array) -> int:
-    """`table` is an open hash table of positions in `indices`; its largest number means none."""
-    for k in range(len(table)):
-        table[k] = -1
-    for k in range(len(indices)):
-        values[k] = 0
-    mask, count = u64(len(table) - 1), u64(0)
-    for k in range(len(indices)):
-        # Whether a bucket is new is a coin toss, so only a real collision may branch.
-        bucket = indices[count] = indices[k]
-        slot = u64(bucket) & mask
-        while True:
-            at = u64(table[slot])
-            new = at > count
-            at = choose(new, count, at)
-            if indices[at] == bucket:
-                break
-            slot = slot + u64(1) & mask
-        table[slot] = at
-        values[at] += f32(1)
-        count += u64(new)
-    return i64(count)
-
-
-@inline
-def merge_repeats(indices: Array, values: Array, slots: Array) -> int:
-    """Keep the first of each index, with its count in `values`. Return how many are left."""
-    size = 256
-    while size < len(slots) and size < len(indices) * (12 if size < 16384 else 2):
-        size *= 2
-    if len(indices) < 0xFFFF:  # Two-byte positions stay in the nearest cache.
-        return _merge(slots.view(np.uint16)[:size], indices, values)
-    return _merge(slots[:size], indices, values)
-
-
-@inline
-def _list_ngrams(
-    scratch: Scratch, size: int, low: int, high: int, spelled: bool, modulus: int, out: Array
-) -> int:
-    """List the buckets of the n-grams of `size` units. None crosses an edge, or is only one."""
-    reach, units, grams = scratch.words[0], scratch.words[2], scratch.words[3]
+def _list_word_ngrams(units: Array, tokens: int, hashing: Hashing, out: Array) -> int:
+    """List the buckets of the n-grams of the units of `tokens` tokens, between two edges."""
     count = 0
-    for n in range(1, least(high, size) + 1):
-        last, buckets = units[n - 1 : size], out[count:]
-        for k in range(len(last)):
-            grams[k] = grams[k] * u32(MULTIPLIER if n > 1 else 0) + last[k]
-        if n < low:
-            continue
-        chosen = grams[1 : size - 1] if n == 1 and not spelled else grams[: len(last)]
-        for k in range(len(chosen)):
-            buckets[k] = u64(chosen[k]) * u64(u32(modulus)) >> u64(32)
-        if not spelled:
-            count += len(chosen)
-            continue
-        for k in range(len(chosen)):
-            out[u64(count)] = buckets[k]
-            count += (reach[k] >= n) & ((n > 1) | (units[k] != CHARACTER_EDGE))
+    for n in range(hashing.word_low, least(hashing.word_high, tokens + 2) + 1):
+        first, number = (1, tokens) if n == 1 else (0, tokens + 3 - n)
+        for k in range(0, number, LANES):
+            hashes = load(units, first + k)
+            for j in range(1, n):
+                hashes = multiply_add(hashes, MULTIPLIER, load(units, k + j))
+            store(out, count + k, high_product(hashes, hashing.buckets))
+        count += number
     return count
 
 
-@routine
-def _spell(scratch: Scratch, tokens: int) -> int:
-    """Make units of the tokens' characters, with an edge around each token.
+@inline
+def _list_character_ngrams(units: Array, size: int, hashing: Hashing, out: Array) -> int:
+    """List the buckets of the n-grams of `size` units. None crosses an edge, or is only one."""
+    count = 0
+    for n in range(hashing.char_low, hashing.char_high + 1):
+        for k in range(0, size + 1 - n, LANES):
+            hashes, wanted = load(units, k), first_bits(size + 1 - n - k)
+            if n == 1:
+                wanted &= unequal(hashes, CHARACTER_EDGE)
+            for j in range(1, n):
+                hashes = multiply_add(hashes, MULTIPLIER, load(units, k + j))
+            for j in range(1, n - 1):
+                wanted &= unequal(load(units, k + j), CHARACTER_EDGE)
+            store(out, count, permute(high_product(hashes, hashing.buckets), set_bits(wanted)))
+            count += count_bits(wanted)
+    return count
 
-    The token starts give way to each unit's reach: the longest n-gram that may begin there.
-    """
-    folded, starts, ends, units = (
-        scratch.bytes[1],
-        scratch.words[0],
-        scratch.words[1],
-        scratch.words[2],
-    )
+
+@inline
+def _spell(folded: Array, starts: Array, ends: Array, units: Array) -> int:
+    """Make units of the tokens' characters, with an edge around each token."""
     units[0] = CHARACTER_EDGE
     size = 1
-    for token in range(tokens):
+    for token in range(len(starts)):
         at = i64(starts[token])
         while at < ends[token]:
             code, step = next_character(folded, at)
@@ -120,11 +93,14 @@ def _spell(scratch: Scratch, tokens: int) -> int:
             at += step
         units[u64(size)] = CHARACTER_EDGE
         size += 1
-    reach = 1
-    for k in range(size - 1, -1, -1):
-        starts[u64(k)] = reach
-        reach = choose(units[u64(k)] == CHARACTER_EDGE, 2, reach + 1)
     return size
+
+
+@routine
+def _hash_tokens(folded: Array, starts: Array, ends: Array, units: Array) -> None:
+    units[0] = units[len(starts) + 1] = WORD_EDGE
+    for k in range(len(starts)):
+        units[k + 1] = hash_token(folded, starts[k], ends[k])
 
 
 @inline
@@ -149,16 +125,14 @@ def list_buckets(text: Array, hashing: Hashing, scratch: Scratch, out: Array) ->
     tokens = tokenise(text, hashing, scratch)
     if tokens == 0:
         return 0
-    folded, starts, ends = scratch.bytes[1], scratch.words[0], scratch.words[1]
-    units = scratch.words[2]
-    units[0] = units[tokens + 1] = WORD_EDGE
-    for k in range(tokens):
-        units[k + 1] = hash_token(folded, starts[k], ends[k])
-    low, high, size, count = hashing.word_low, hashing.word_high, tokens + 2, 0
-    for spelled in range(2 if hashing.char_high else 1):
-        if spelled:
-            low, high, size = hashing.char_low, hashing.char_high, _spell(scratch, tokens)
-        count += _list_ngrams(scratch, size, low, high, spelled > 0, hashing.buckets, out[count:])
+    folded, starts, ends = scratch.bytes[1], scratch.words[0][:tokens], scratch.words[1]
+    units, count = scratch.words[2], 0
+    if hashing.word_high:
+        _hash_tokens(folded, starts, ends, units)
+        count = _list_word_ngrams(units, tokens, hashing, out)
+    if hashing.char_high:
+        size = _spell(folded, starts, ends, units)
+        count += _list_character_ngrams(units, size, hashing, out[count:])
     return count
 
 
@@ -166,7 +140,7 @@ def list_buckets(text: Array, hashing: Hashing, scratch: Scratch, out: Array) ->
 def hash_row(text: Array, hashing: Hashing, scratch: Scratch, indices: Array, values: Array) -> int:
     """Write a text's distinct buckets and their counts, and return how many there are."""
     count = list_buckets(text, hashing, scratch, indices)
-    count = merge_repeats(indices[:count], values, scratch.slots)
+    count = merge_repeats(indices, count, values, scratch.slots)
     if hashing.binary:
         for k in range(count):
             values[k] = 1

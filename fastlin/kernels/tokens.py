@@ -12,6 +12,7 @@ from fastlin.kernels.compile import inline
 from fastlin.kernels.numbers import Array, u32, u64
 from fastlin.kernels.vectors import (
     BLOCK,
+    LANES,
     between,
     count_bits,
     folded_product,
@@ -23,6 +24,7 @@ from fastlin.kernels.vectors import (
     nonzero,
     store,
     store_pair,
+    widen,
 )
 
 MARGIN = 4 * BLOCK
@@ -43,6 +45,8 @@ _STRIDE = BLOCK - 4  # A character that starts within this many bytes ends insid
 _KEY_A, _KEY_B = u64(0x9FB2FF651E98DF25), u64(0xC4FEB9D7ED558CCD)
 _KEEP = (np.tri(17, 16, -1, np.uint8) * 255).view(np.uint64)  # Row n masks the first n bytes.
 _ONE = u64(1)
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+_SET_BITS = np.argsort(-_BITS, kind="stable").astype(np.uint8).ravel().view(np.uint64)
 
 
 @inline
@@ -133,6 +137,25 @@ def fold(
 
 
 @inline
+def first_bits(count: int) -> int:
+    """A mask of the first `count` lanes of a vector."""
+    return (_ONE << u64(least(count, LANES))) - _ONE
+
+
+@inline
+def set_bits(mask: int) -> Array:
+    """A vector that starts with the positions of the bits that are set in the lowest byte."""
+    return widen(_SET_BITS[u64(mask) & u64(255)])
+
+
+@inline
+def list_bits(mask: int, base: int, out: Array, count: int) -> int:
+    """Add `set_bits` to the `count` items of `out`, counting from `base`, a multiple of 8."""
+    store(out, count, set_bits(mask) | base)
+    return count + count_bits(u64(mask) & u64(255))
+
+
+@inline
 def find_tokens(roles: Array, size: int, starts: Array, ends: Array) -> int:
     """Write where each token starts and ends, and return their number."""
     started = ended = 0
@@ -148,14 +171,9 @@ def find_tokens(roles: Array, size: int, starts: Array, ends: Array) -> int:
         joined |= inner | inner << _ONE | inner_carry
         ink_carry, inner_carry = ink >> u64(BLOCK - 1), inner >> u64(BLOCK - 1)
         opens, closes = ink & ~joined, after_ink & ~joined
-        start, end = u64(started), u64(ended)
-        started += count_bits(opens)
-        ended += count_bits(closes)
-        while opens | closes:
-            for _ in range(8):  # Writing a few too many costs less than a mispredicted exit.
-                starts[start], ends[end] = base + lowest_bit(opens), base + lowest_bit(closes)
-                opens, closes = opens & opens - _ONE, closes & closes - _ONE
-                start, end = start + _ONE, end + _ONE
+        for shift in range(0, BLOCK, LANES):
+            started = list_bits(opens >> u64(shift), base + shift, starts, started)
+            ended = list_bits(closes >> u64(shift), base + shift, ends, ended)
     return started
 
 

@@ -257,3 +257,64 @@ def _extreme(comparison: str) -> Callable[..., Any]:
 
 # The built-in `min` and `max` compile to calls. These give the first argument's type, and its NaN.
 least, greatest = _extreme("<"), _extreme(">")
+
+
+@_intrinsic
+def widen(typer: Any, word: Any) -> Any:
+    """A vector of the eight bytes of a word."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        narrow = builder.bitcast(values[0], ir.VectorType(ir.IntType(8), LANES))
+        return builder.zext(narrow, ir.VectorType(_I32, LANES))
+
+    return Vector(types.uint32)(types.uint64), emit
+
+
+@_intrinsic
+def permute(typer: Any, vector: Any, lanes: Any) -> Any:
+    """The vector whose item `i` is `vector[lanes[i]]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = values[0].type(ir.Undefined)
+        for lane in map(_I32, range(vector.lanes)):
+            item = builder.extract_element(values[0], builder.extract_element(values[1], lane))
+            result = builder.insert_element(result, item, lane)
+        return result
+
+    return vector(vector, lanes), emit
+
+
+@_intrinsic
+def multiply_add(typer: Any, vector: Any, factor: Any, other: Any) -> Any:
+    """`vector * factor + other` for whole numbers, which wrap around."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factors = _broadcast(context, builder, values[1], vector.dtype, vector)
+        return builder.add(builder.mul(values[0], factors), values[2])
+
+    return vector(vector, vector.dtype, vector), emit
+
+
+@_intrinsic
+def high_product(typer: Any, vector: Any, factor: Any) -> Any:
+    """`vector * factor >> 32` for uint32, with no overflow."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = ir.VectorType(_I64, LANES)
+        factors = _broadcast(context, builder, values[1], types.uint32, vector)
+        product = builder.mul(builder.zext(values[0], wide), builder.zext(factors, wide))
+        return builder.trunc(builder.lshr(product, wide([32] * LANES)), values[0].type)
+
+    return vector(vector, types.uint32), emit
+
+
+@_intrinsic
+def unequal(typer: Any, vector: Any, number: Any) -> Any:
+    """A mask whose bit `i` says that lane `i`, a whole number, is not `number`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers = _broadcast(context, builder, values[1], vector.dtype, vector)
+        lanes = builder.icmp_unsigned("!=", values[0], numbers)
+        return builder.zext(builder.bitcast(lanes, ir.IntType(vector.lanes)), _I64)
+
+    return types.uint64(vector, vector.dtype), emit

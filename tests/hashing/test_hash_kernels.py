@@ -133,7 +133,7 @@ def test_every_character(lowercase):
 
 @pytest.mark.parametrize("options", BOTH)
 def test_extremes(options):
-    distinct = " ".join(map(str, range(24_000)))  # More entries than two bytes can number.
+    distinct = " ".join(map(str, range(24_000)))  # More entries than the smallest table has slots.
     growing = ["\U0001d160" * 300, "Ⱥ" * 300, "İ" * 300, "\u0344 " * 300, "\ufb2c" * 300]
     check(["", " ", "\0", "\xad" * 300, "!" * 999, "x" * 20_001, distinct, *growing], options)
 
