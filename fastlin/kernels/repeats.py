@@ -8,23 +8,28 @@ import numpy as np
 from fastlin.kernels.compile import inline, routine
 from fastlin.kernels.numbers import Array, f32, u32, u64
 from fastlin.kernels.tokens import first_bits, list_bits, set_bits
-from fastlin.kernels.vectors import LANES, choose, count_bits, least, load, nonzero, permute, store
+from fastlin.kernels.vectors import LANES, count_bits, least, load, nonzero, permute, store, unequal
 
 _SLOTS = 16384  # So many that few indices of a usual row share one.
-_ONES, _ONE_AS_BITS = np.ones(LANES, np.float32), 0x3F800000
+_ONES, _POSITIONS = np.ones(LANES, np.float32), np.arange(LANES, dtype=np.uint32)
 
 
 @inline
-def _mark_winners(indices: Array, size: int, table: Array, values: Array) -> None:
-    """Let each index claim a slot, and give those that hold one a count of 1, the others 0.
+def _find_losers(indices: Array, size: int, table: Array, losers: Array, values: Array) -> int:
+    """Let each index claim a slot, list the positions that hold none, and set all counts to 1.
 
     Claims go from last to first, so the earliest stands, and the table never needs clearing.
     """
-    mask, bits = u32(len(table) - 1), values.view(np.uint32)
+    mask, left = u32(len(table) - 1), 0
     for k in range(size - 1, -1, -1):
         table[indices[u64(k)] & mask] = k
-    for k in range(size):  # A choice between floats would compile to a branch.
-        bits[k] = choose(table[indices[k] & mask] == u32(k), u32(_ONE_AS_BITS), u32(0))
+    for k in range(size):
+        losers[k] = table[indices[k] & mask]
+    for k in range(0, size, LANES):
+        lost = unequal(load(losers, k), load(_POSITIONS, 0) | k) & first_bits(size - k)
+        left = list_bits(lost, k, losers, left)
+        store(values, k, load(_ONES, 0))
+    return left
 
 
 @inline
@@ -33,6 +38,7 @@ def _count_losers(indices: Array, losers: Array, table: Array, values: Array) ->
     mask, left = u32(len(table) - 1), 0
     for position in losers:
         winner = table[indices[position] & mask]
+        values[position] = 0
         if indices[winner] == indices[position]:
             values[winner] += f32(1)
         else:
@@ -62,11 +68,7 @@ def merge_repeats(indices: Array, size: int, values: Array, slots: Array) -> int
     while width < 2 * size:
         width *= 2
     table, losers = slots[: least(width, half)], slots[half:]
-    _mark_winners(indices, size, table, values)
-    store(values, size, load(_ONES, 0))
-    left = 0
-    for k in range(0, size, LANES):
-        left = list_bits(~nonzero(load(values, k)), k, losers, left)
+    left = _find_losers(indices, size, table, losers, values)
     while left:
         left = _count_losers(indices, losers[:left], table, values)
     return _drop_zeros(indices, size, values)

@@ -309,12 +309,12 @@ def high_product(typer: Any, vector: Any, factor: Any) -> Any:
 
 
 @_intrinsic
-def unequal(typer: Any, vector: Any, number: Any) -> Any:
-    """A mask whose bit `i` says that lane `i`, a whole number, is not `number`."""
+def unequal(typer: Any, vector: Any, other: Any) -> Any:
+    """A mask of the lanes where whole numbers differ from a vector, or from a number."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        numbers = _broadcast(context, builder, values[1], vector.dtype, vector)
-        lanes = builder.icmp_unsigned("!=", values[0], numbers)
+        others = _broadcast(context, builder, values[1], other, vector)
+        lanes = builder.icmp_unsigned("!=", values[0], others)
         return builder.zext(builder.bitcast(lanes, ir.IntType(vector.lanes)), _I64)
 
-    return types.uint64(vector, vector.dtype), emit
+    return types.uint64(vector, other), emit
