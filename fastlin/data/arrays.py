@@ -39,7 +39,7 @@ def from_bytes(values: Sequence[bytes]) -> pa.Array:
     return strings(b"".join(values), np.cumsum([0, *map(len, values)]))
 
 
-def cut(data: bytes, starts: Ints, stops: Ints) -> pa.Array:
+def cut(data: bytes | pa.Buffer, starts: Ints, stops: Ints) -> pa.Array:
     """Copy out the strings `data[starts[i]:stops[i]]`, which come in order and don't overlap."""
     edges = np.zeros(2 * len(starts) + 1, np.int32)
     edges[1::2], edges[2::2] = starts, stops

@@ -110,7 +110,7 @@ def _misshapen(grid: Grid, layout: Layout, quoted: bool) -> Faults:
     remedy = f"put quotes around a field that holds {layout.separator.decode()!r} or a line break"
     remedy += "" if quoted else " and pass --quoted"
     faults = {
-        line: f"the row has {count} field{'s' * (count > 1)}, not {width}; {remedy}"
+        line: f"the row has {count} field{'s' * int(count > 1)}, not {width}; {remedy}"
         for line, count in zip(grid.rows.numbers[ragged].tolist(), widths[ragged], strict=True)
     }
     broken = grid.rows.numbers[grid.holding(grid.quotes.broken) > 0]

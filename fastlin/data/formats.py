@@ -72,6 +72,14 @@ def sniff(head: bytes, request: Request, file: str) -> str:
     return format or "lines"
 
 
+def format_of(source: Source, request: Request) -> str | None:
+    """None for a pipe that would have to be read to tell."""
+    if (format := named_format(source, request)) or source.is_pipe():
+        return format
+    with open_stream(source.path, request.options.encoding) as stream:
+        return sniff(stream.head(), request, stream.name)
+
+
 def parse(source: Source, request: Request) -> Iterator[Parsed]:
     format = named_format(source, request)
     if format == "folders":

@@ -1,0 +1,114 @@
+"""Scoring a corpus into files that appear whole, in a run that can be resumed."""
+
+import os
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import BinaryIO, NamedTuple
+
+from fastlin.atomic import replacing
+from fastlin.data import arrays
+from fastlin.data.corpus import MAX_PROBLEMS, Corpus, ahead, batches, disk_size
+from fastlin.data.jobs import STDOUT, Job, earlier_result, note_done, plan, prepare
+from fastlin.data.options import WriteOptions
+from fastlin.data.rows import Batch
+from fastlin.data.tables import Scored
+from fastlin.data.writers import write
+from fastlin.options import checked
+
+__all__ = ["Job", "Scored", "Summary", "run_here", "score_shards", "work"]
+
+Scorer = Callable[[Batch], Scored]
+OnBatch = Callable[[int, int], object]  # Rows, and bytes on disk.
+
+
+class Summary(NamedTuple):
+    """The rows of all outputs, and how many outputs were `written` now or `reused` from before."""
+
+    rows: int
+    kept: int
+    skipped: int
+    problems: list[str]
+    written: int
+    reused: int
+
+
+Work = Callable[[Job, Scorer], Summary]
+Runner = Callable[[Work, Sequence[Job], Scorer], Iterable[Summary]]
+
+
+def run_here(work: Work, jobs: Sequence[Job], scorer: Scorer) -> Iterator[Summary]:
+    return (work(job, scorer) for job in jobs)
+
+
+def _scored(corpus: Corpus, scorer: Scorer) -> Generator[tuple[Batch, Scored], None, None]:
+    """An input with no rows gives one empty batch, so that its output has the usual columns."""
+    empty, consumed = Batch(arrays.from_bytes([])), 0
+    with closing(batches(corpus, labelled=False, columns=True)) as found:
+        for batch in found:
+            consumed += batch.consumed
+            if batch.rows:
+                yield batch._replace(consumed=consumed), scorer(batch)
+                consumed = 0
+            else:
+                empty = batch
+    if corpus.rows == 0:
+        yield empty._replace(consumed=consumed), scorer(empty)
+
+
+def _fill(file: BinaryIO, job: Job, scorer: Scorer, on_batch: OnBatch | None) -> Summary:
+    corpus, kept = job.corpus, 0
+
+    def counted(rows: Iterable[tuple[Batch, Scored]]) -> Iterator[tuple[Batch, Scored]]:
+        nonlocal kept
+        for batch, scored in rows:
+            kept += batch.rows if scored.keep is None else int(scored.keep.sum())
+            yield batch, scored
+            if on_batch:
+                on_batch(batch.rows, batch.consumed)
+
+    scored = _scored(corpus, scorer)
+    with closing(scored if disk_size(corpus) is None else ahead(scored)) as rows:
+        write(file, counted(rows), job.target, job.options)
+    file.flush()
+    return Summary(corpus.rows, kept, corpus.skipped, corpus.problems, 1, 0)
+
+
+def work(job: Job, scorer: Scorer, on_batch: OnBatch | None = None) -> Summary:
+    """Write one output. Reading, scoring and writing each have a thread."""
+    if job.path == STDOUT:
+        return _fill(sys.stdout.buffer, job, scorer, on_batch)
+    with replacing(job.path) as file:
+        summary = _fill(file, job, scorer, on_batch)
+        note_done(job, os.fstat(file.fileno()), summary)
+    return summary
+
+
+def score_shards(
+    corpus: Corpus,
+    output: str | os.PathLike[str],
+    scorer: Scorer,
+    options: WriteOptions,
+    fingerprint: str,
+    on_batch: OnBatch | None = None,
+    run: Runner = run_here,
+) -> Summary:
+    """Write the rows with their scores: to one file, to `"-"`, or to a folder, a shard for each.
+
+    A folder's shard is left as it is if the same input, options and `fingerprint` made it.
+    """
+    jobs = plan(corpus, os.fspath(output), checked(options, WriteOptions), fingerprint)
+    prepare(jobs)
+    results, missing = [], []
+    for job in jobs:
+        if earlier := earlier_result(job):
+            results.append(Summary(*earlier)._replace(written=0, reused=1))
+            if on_batch:
+                on_batch(results[-1].rows, disk_size(job.corpus) or 0)
+        else:
+            missing.append(job)
+    results += run(partial(work, on_batch=on_batch) if run is run_here else work, missing, scorer)
+    rows, kept, skipped, problems, written, reused = zip(*results, strict=True)
+    first = [problem for some in problems for problem in some][:MAX_PROBLEMS]
+    return Summary(sum(rows), sum(kept), sum(skipped), first, sum(written), sum(reused))
