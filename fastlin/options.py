@@ -119,8 +119,8 @@ class TextOptions(HashOptions):
         "auto", _one_of("auto", "class", "idf", "delta_idf", "none"), "What a feature is worth."
     )
     norm: str = option("auto", _one_of("auto", "l2", "none"), "Scale rows to unit length, or not.")
-    memory: int | str = option(
-        "2GB", _BYTES, "Memory for hashed rows; more than this go to disk.", stored=False
+    memory: int | str | None = option(
+        None, _BYTES | _NONE, "Memory for hashed rows, beyond which they go to disk.", stored=False
     )
     spill_folder: str | PathLike[str] | None = option(
         None,

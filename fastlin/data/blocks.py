@@ -1,6 +1,7 @@
 """Joining and picking the rows of CSR matrices and labelled blocks."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -84,3 +85,22 @@ def slices(indptr: Array, entries: int) -> list[slice]:
     rows = len(indptr) - 1
     count = min(rows, (int(indptr[-1]) + 8 * rows) // max(1, entries) + 1)
     return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
+
+
+def grown(array: Array, length: int, axis: int = 0) -> Array:
+    """The array with zeros added up to `length`, in room that doubles so that copies are rare."""
+    if array.shape[axis] == length:
+        return array
+    room, shape = array.base, list(array.shape)
+    if not isinstance(room, _Room) or room.shape[axis] < length:
+        shape[axis] = max(length, 2 * shape[axis])
+        room = _Room(shape, array.dtype)
+        room[...] = 0
+        room[tuple(map(slice, array.shape))] = array
+    return np.ndarray(
+        (*shape[:axis], length, *shape[axis + 1 :]), room.dtype, room, 0, room.strides
+    )
+
+
+class _Room(np.ndarray[Any, Any]):
+    """Memory that `grown` set aside, as opposed to any other array's base."""

@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -52,15 +53,17 @@ def part(cls: C) -> C:
     """
     for name, member in vars(cls).items():
         if callable(member) and not name.startswith("_"):
-            _bridge(name)
+            _bridge(name, member.__code__.co_varnames[: member.__code__.co_argcount])
     return cls
 
 
 @cache
-def _bridge(name: str) -> None:
+def _bridge(name: str, parameters: tuple[str, ...]) -> None:
     def choose(self: Any, *arguments: Any) -> Any:
         return getattr(self.instance_class, name, None)
 
+    plain = [Parameter(each, Parameter.POSITIONAL_OR_KEYWORD) for each in parameters]
+    choose.__signature__ = Signature(plain)  # type: ignore[attr-defined]
     overload_method(types.BaseNamedTuple, name, jit_options=_INLINE, strict=False)(choose)
 
 

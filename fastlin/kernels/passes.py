@@ -44,14 +44,14 @@ class Schedule(NamedTuple):
 
 
 @inline
-def rate_at(schedule: Schedule, step: int) -> float:
+def _rate_at(schedule: Schedule, step: int) -> float:
     return schedule.start * (1 - schedule.slope * step) / (1 + schedule.damping * step)
 
 
 @inline
-def _own(array: Array, table: Array) -> Array:
-    """The places that have weights."""
-    return array[len(array) - table.shape[1] :]
+def _own(table: Array) -> slice:
+    """The places in a `Row` that have weights."""
+    return slice(int(table.shape[1] == 1), None)
 
 
 @inline
@@ -61,7 +61,7 @@ def _judge(
     """Fill `row` with row `i`'s scores, truth and gradient, and tally it."""
     z, truth = row.z, row.truth
     indices, values = entries(block.X, i)
-    score_row(indices, values, table, scale, _own(z, table))
+    score_row(indices, values, table, scale, z[_own(table)])
     for k in range(len(z)):
         truth[k] = 0
     for j in range(block.label_ptr[i], block.label_ptr[i + 1]):
@@ -93,7 +93,7 @@ def online_pass(
 ) -> None:
     """Take a step for each batch. `gradients` has a row for each of a batch's, and one more."""
     table, size = rule.state.table, len(gradients) - 1
-    own, total = _own(row.gradient, table), gradients[size]
+    own, total = row.gradient[_own(table)], gradients[size]
     step = first_step
     for start in range(0, len(order), size):
         batch = order[start : least(start + size, len(order))]
@@ -107,7 +107,7 @@ def online_pass(
             for k in range(len(own)):
                 gradients[b, k] = share * own[k]
                 total[k] += share * own[k]
-        rate = rate_at(schedule, step)
+        rate = _rate_at(schedule, step)
         rule.step(block.X, batch, gradients, rate)
         if intercept:
             rule.step_intercept(total, rate)
@@ -158,8 +158,8 @@ def dual_pass(
         tally[GAP] += gap
         for k in range(len(change)):
             duals[i, k] += change[k]
-        add_row(indices, values, _own(change, table), boost, table)
-        add_intercept(_own(change, table), boost * constant, table)
+        add_row(indices, values, change[_own(table)], boost, table)
+        add_intercept(change[_own(table)], boost * constant, table)
 
 
 @kernel
@@ -169,12 +169,12 @@ def gradient_pass(
     order: Array,
     table: Array,
     direction: Array | None,
-    out: Array,
+    out: Array | None,
     row: Row,
     tally: Array,
 ) -> None:
-    """Add the summed loss's gradient to `out`; or, given a direction, the Hessian times it."""
-    own = _own(row.gradient, table)
+    """Add the summed loss's gradient to any `out`; given a direction, the Hessian times it."""
+    own = row.gradient[_own(table)]
     for i in order:
         indices, values = entries(block.X, i)
         _judge(loss, block, i, table, 1.0, row, tally)
@@ -182,5 +182,6 @@ def gradient_pass(
             row.gradient[0] = 0
             score_row(indices, values, direction, 1.0, own)
             loss.curve(row.z, row.truth, row.gradient)
-        add_row(indices, values, own, block.weights[i], out)
-        add_intercept(own, block.weights[i], out)
+        if out is not None:
+            add_row(indices, values, own, block.weights[i], out)
+            add_intercept(own, block.weights[i], out)

@@ -5,7 +5,8 @@ summing the iterates) until a feature is next needed:
 
 - `refresh(features)` brings those rows of the table up to date, but for a common `clock[SCALE]`;
 - `step(X, rows, gradients, rate)` takes one step, given each row's gradient in its scores;
-- `settle()` brings every row up to date and resets the clock. It is due every `window` steps.
+- `settle()` brings every row up to date and resets the clock. A rule's arrays by step limit
+  how many steps may pass before it.
 
 The intercept, row 0, is always up to date and never penalised.
 """
@@ -13,9 +14,11 @@ The intercept, row 0, is always up to date and never penalised.
 import math
 from typing import Any, NamedTuple
 
+from numba import carray
+
 from fastlin.kernels.compile import inline, part, routine
 from fastlin.kernels.numbers import Array, exp, f32, f64, log
-from fastlin.kernels.sparse import Csr, add_intercept, add_row, entries, flat
+from fastlin.kernels.sparse import Csr, add_intercept, add_row, entries
 from fastlin.kernels.vectors import choose, greatest, least
 
 # The clock: the table's scale and its sum over the steps, the steps since the last settling,
@@ -64,7 +67,6 @@ class Sgd(NamedTuple):
     """
 
     state: State
-    window: int
 
     def refresh(self, features: Array) -> None:
         state = self.state
@@ -107,7 +109,8 @@ def _shrink_scaled(state: State, feature: int) -> None:
 @routine
 def _fold_scale(state: State) -> None:
     width, clock = state.table.shape[1], state.clock
-    table, sums = flat(state.table)[width:], flat(state.sums)[width:]
+    table = carray(state.table.ctypes, state.table.size)[width:]
+    sums = carray(state.sums.ctypes, state.sums.size)[width:]
     scale, scales = f32(clock[SCALE]), clock[SCALES]
     for j in range(len(sums)):
         sums[j] += scales * table[j]
@@ -125,11 +128,10 @@ class HeavyBall(NamedTuple):
     """
 
     state: State
-    window: int
     momentum: float
     velocity: Array  # float64
     stamps: Array  # The step that each feature has reached.
-    maps: Array  # window x 6: the rows of w, v and sum, by the columns of w and v.
+    maps: Array  # steps x 6: the rows of w, v and sum, by the columns of w and v.
     targets: Array
 
     def refresh(self, features: Array) -> None:
@@ -138,7 +140,10 @@ class HeavyBall(NamedTuple):
 
     def step(self, X: Csr, rows: Array, gradients: Array, rate: float) -> None:
         state, now, decay = self.state, int(self.state.clock[NOW]), rate * self.state.l2
-        _put(self.maps[now], (1 - decay, self.momentum, -decay, self.momentum, 1 - decay, self.momentum))
+        _put(
+            self.maps[now],
+            (1 - decay, self.momentum, -decay, self.momentum, 1 - decay, self.momentum),
+        )
         self.targets[now] = now + 1
         state.clock[NOW] += 1
         for b in range(len(rows)):
@@ -211,7 +216,6 @@ class AdaGrad(NamedTuple):
     """
 
     state: State
-    window: int
     squares: Array  # float32: G
     pending: Array  # float32: the batch's gradient, zero between steps.
     stamps: Array  # The step that each feature has reached.

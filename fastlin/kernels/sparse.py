@@ -6,11 +6,19 @@ else a multiple of `LANES`. Row 0 belongs to no feature, and holds the intercept
 
 from typing import NamedTuple
 
-from numba import carray
-
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.numbers import Array, f64, i64, u64
-from fastlin.kernels.vectors import LANES, convert, copy, least, like, load, nonzero, prefetch, store
+from fastlin.kernels.vectors import (
+    LANES,
+    convert,
+    copy,
+    least,
+    like,
+    load,
+    nonzero,
+    prefetch,
+    store,
+)
 
 _AHEAD = 12  # Entries between asking for a row of weights and using it.
 _LINE = 16  # Four-byte items in a cache line.
@@ -31,15 +39,14 @@ class Block(NamedTuple):
     weights: Array  # float32
 
 
+def table_width(classes: int, multilabel: bool) -> int:
+    return 1 if classes == 2 and not multilabel else -(-classes // LANES) * LANES
+
+
 @inline
 def entries(X: Csr, row: int) -> tuple[Array, Array]:
     start, stop = X.indptr[row], X.indptr[row + 1]
     return X.indices[start:stop], X.values[start:stop]
-
-
-@inline
-def flat(table: Array) -> Array:
-    return carray(table.ctypes, table.size)
 
 
 @inline

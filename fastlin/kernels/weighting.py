@@ -108,3 +108,14 @@ def class_scale(frequency: Array, total: Array, rows: int, divergence: Array) ->
         smoothed = f32(total[j]) + f32(2)
         kl = greatest(divergence[j] / smoothed - log(smoothed), 0)
         divergence[j] = math.sqrt(idf * math.sqrt(kl + f32(0.002)))
+
+
+@kernel
+def merge_entries(X: Csr, places: Array) -> None:
+    """Move the values of a row's repeated features to the last of each. `places` starts at -1."""
+    for i in range(len(X.indptr) - 1):
+        for j in range(X.indptr[i], X.indptr[i + 1]):
+            earlier, places[X.indices[u64(j)]] = places[X.indices[u64(j)]], j
+            if earlier >= X.indptr[i]:
+                X.values[j] += X.values[earlier]
+                X.values[earlier] = 0

@@ -1,0 +1,105 @@
+"""What every classifier shares: its trainer, the model that it has made, and scoring."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastlin.data.corpus import Corpus
+from fastlin.kernels.numbers import Array
+from fastlin.model import file
+from fastlin.model.metrics import evaluate
+from fastlin.model.model import Model
+from fastlin.options import LearnerOptions, TextOptions, learner_name
+from fastlin.training.intake import Examples
+from fastlin.training.resume import resume
+from fastlin.training.trainer import Reader, Trainer, read_here
+
+_FROZEN = "n_features ngram_range char_ngram_range tokenizer lowercase binary tf weighting norm"
+
+
+class Classifier(ClassifierMixin, BaseEstimator):
+    """`_model` shares its arrays with `_trainer`, which exists only while batches keep coming."""
+
+    _calibrated: bool
+    _model: Model
+    _trainer: Trainer | None
+    _history: list[dict[str, Any]]
+
+    def _options(self) -> tuple[TextOptions, LearnerOptions]:
+        raise NotImplementedError
+
+    def _input(self, X: Any) -> Any:
+        return X
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state | {"_trainer": None} if "_trainer" in state else state
+
+    def _fitted(self) -> Model:
+        if "_model" not in vars(self):
+            check_is_fitted(self)
+        return self._model
+
+    def _fit(self, examples: Examples, dev: Examples | None, read: Reader = read_here) -> Self:
+        trainer = Trainer(*self._options(), self._calibrated)
+        trainer.fit(examples, dev, read)
+        self._keep(trainer)
+        self._trainer = None
+        return self
+
+    def _partial_fit(self, examples: Examples, classes: Any) -> Self:
+        text, learner = self._options()
+        trainer = Trainer(text, learner, self._calibrated)
+        if self.__sklearn_is_fitted__():
+            trainer = self._trainer or resume(self._model._contents, self._calibrated)
+            before, now = file.stored_options(trainer.text), file.stored_options(text)
+            changed = [name for name in _FROZEN.split() if before[name] != now[name]]
+            if changed or learner_name(learner) != learner_name(trainer.learner):
+                name = changed[0] if changed else "the learner"
+                raise ValueError(f"{name} can't change between batches; call fit to start again")
+            trainer.text, trainer.learner, trainer.weights.history = text, learner, self._history
+        try:
+            trainer.partial_fit(examples, classes)
+        finally:  # A batch that was refused has changed nothing, but one that diverged has.
+            if trainer.rows:
+                self._keep(trainer)
+        return self
+
+    def _keep(self, trainer: Trainer) -> None:
+        self._model = Model(trainer.contents(), trainer.text.n_jobs)
+        self._trainer, self._history = trainer, trainer.weights.history
+
+    @property
+    def classes_(self) -> Array:
+        """The labels in sorted order, which is that of the columns of scores."""
+        return self._fitted().classes_
+
+    @property
+    def history_(self) -> list[dict[str, Any]]:
+        """For each pass: `pass`, `objective`, `zero_one_loss`, any `dev_score`, and `seconds`."""
+        self._fitted()
+        return self._history
+
+    def decision_function(self, X: Any) -> Array:
+        """A score for each row and class; for two classes, only that of the second."""
+        return self._fitted().decision_function(self._input(X))
+
+    def predict_proba(self, X: Any) -> Array:
+        """A probability for each row and class."""
+        return self._fitted().predict_proba(self._input(X))
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of rows, or of a corpus, whose predicted labels are exactly right."""
+        model = self._fitted()
+        data = X if isinstance(X, Corpus) else self._input(X)
+        return evaluate(model, data, y, sample_weight).accuracy

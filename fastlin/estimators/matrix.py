@@ -1,0 +1,162 @@
+"""The classifiers that take matrices."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from fastlin.data.corpus import Corpus
+from fastlin.data.labels import code_labels
+from fastlin.data.matrices import csr_or_dense
+from fastlin.estimators.base import Classifier
+from fastlin.kernels.numbers import Array
+from fastlin.options import (
+    LearnerOptions,
+    LinearOptions,
+    NaiveBayesOptions,
+    NBSVMOptions,
+    TextOptions,
+    checked,
+)
+from fastlin.training.intake import Examples
+from fastlin.training.trainer import Trainer
+
+
+class _MatrixClassifier(Classifier):
+    _kind: ClassVar[type]
+    _calibrated = False
+    _label_type: Any = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.positive_only = tags.classifier_tags.poor_score = (
+            self._kind is not LinearOptions
+        )
+        return tags
+
+    def _options(self) -> tuple[TextOptions, LearnerOptions]:
+        learner = checked(self, self._kind)
+        return TextOptions(n_jobs=getattr(learner, "n_jobs", None)), learner
+
+    def _input(self, X: Any, reset: bool = False) -> Any:
+        if isinstance(X, list | tuple) and X and isinstance(X[0], str):
+            raise TypeError("expected a matrix, not texts; use TextClassifier or TextHasher")
+        X = csr_or_dense(X)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+
+    def _examples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Examples:
+        if isinstance(X, Corpus):
+            return Examples(X, y, sample_weight, matrix=True)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        if hasattr(y, "__array__") and not hasattr(y, "__arrow_c_stream__"):
+            y = column_or_1d(y, warn=True)
+            if y.dtype.kind == "f" and np.isfinite(y).all():
+                check_classification_targets(y)
+        if reset:
+            self._label_type = (
+                y.dtype if isinstance(y, np.ndarray) and y.dtype.kind in "iuf" else None
+            )
+        return Examples(self._input(X, reset), y, sample_weight, matrix=True)
+
+    def _keep(self, trainer: Trainer) -> None:
+        super()._keep(trainer)
+        self.n_features_in_ = len(trainer.vocabulary.rows)
+
+    def _typed(self, labels: Array) -> Array:
+        """Labels in the type of number that they came in, if it holds them."""
+        typed = labels if self._label_type is None else labels.astype(self._label_type)
+        return typed if np.array_equal(typed, labels) else labels
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, dev: Any = None) -> Self:
+        """Learn from a sparse or dense matrix, or from LIBSVM files through `fastlin.read`.
+
+        `dev` is a pair `(X, y)` to score after each pass, for `history_` and early stopping.
+        """
+        self._options()
+        vars(self).pop("_model", None)
+        examples = self._examples(X, y, sample_weight, reset=True)
+        pair = (dev, None) if isinstance(dev, Corpus) else dev
+        return self._fit(examples, pair and self._examples(pair[0], pair[1], None, reset=False))
+
+    def predict(self, X: Any) -> Any:
+        """The best label of each row. A tie goes to the first of `classes_`."""
+        labels = self._fitted().predict(self._input(X))
+        return self._typed(labels) if isinstance(labels, np.ndarray) else labels
+
+    @property
+    def classes_(self) -> Array:
+        """The labels in sorted order, which is that of the columns of scores."""
+        return self._typed(self._fitted().classes_)
+
+    @property
+    def coef_(self) -> Array:
+        """The weights, as classes by features; one row for two classes. Each read builds a copy."""
+        contents = self._fitted()._contents
+        weights = np.zeros((len(contents.vocabulary.rows), contents.columns))
+        weights[contents.vocabulary.buckets] = contents.table[1:, : contents.columns]
+        return weights.T
+
+    @property
+    def intercept_(self) -> Array:
+        contents = self._fitted()._contents
+        return contents.table[0, : contents.columns].astype(float)
+
+    @property
+    def n_iter_(self) -> int:
+        """The passes made over the data."""
+        return max(1, len(self.history_))
+
+
+class _Incremental(_MatrixClassifier):
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from one more batch. `classes` may name labels that are yet to come."""
+        fitted = self.__sklearn_is_fitted__()
+        if (
+            fitted
+            and classes is not None
+            and not set(self.classes_) <= set(code_labels(classes).names)
+        ):
+            raise ValueError(f"classes={classes!r} leaves out some of {self.classes_!r}")
+        return self._partial_fit(self._examples(X, y, sample_weight, reset=not fitted), classes)
+
+
+class LinearClassifier(LinearOptions, _Incremental):
+    """Scores `X @ coef_.T + intercept_`, with the weights `W` that minimise
+
+        (1 - l1_ratio) / 2 * |W|^2  +  l1_ratio * |W|_1  +  C * sum(weight * loss)
+
+    docs/solvers.md describes the losses, the solvers and their options.
+
+    >>> X, y = [[1, 0], [0, 1], [2, 0], [0, 3]], ["left", "right", "left", "right"]
+    >>> LinearClassifier(loss="softmax", solver="sgd").fit(X, y).predict([[0, 2]]).tolist()
+    ['right']
+    """
+
+    _kind = LinearOptions
+
+
+class NaiveBayes(NaiveBayesOptions, _Incremental):
+    """Multinomial naive Bayes, smoothed by `alpha` over the features seen in training.
+
+    >>> NaiveBayes().fit([[3, 0], [0, 3]], [0, 1]).predict_proba([[1, 0]]).round(2).tolist()
+    [[0.8, 0.2]]
+    """
+
+    _kind = NaiveBayesOptions
+
+
+class NBSVM(NBSVMOptions, _MatrixClassifier):
+    """An SVM on naive Bayes log-count ratios, blended with them (Wang and Manning 2012).
+
+    >>> NBSVM().fit([[1, 0, 1], [0, 1, 1]], ["a", "b"]).predict([[0, 1, 0]]).tolist()
+    ['b']
+    """
+
+    _kind = NBSVMOptions

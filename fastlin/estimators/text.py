@@ -1,0 +1,143 @@
+"""The classifier that takes text."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Self
+
+from fastlin.data.corpus import Corpus
+from fastlin.estimators.base import Classifier
+from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
+from fastlin.model.model import Model, load
+from fastlin.options import (
+    LEARNERS,
+    LearnerOptions,
+    LinearOptions,
+    TextOptions,
+    checked,
+    learner_name,
+)
+from fastlin.training.intake import Examples
+
+if TYPE_CHECKING:
+    from fastlin.model.explain import Explanation, Feature
+
+_ESTIMATORS = {"linear": LinearClassifier, "naive-bayes": NaiveBayes, "nbsvm": NBSVM}
+
+
+@dataclass(eq=False, repr=False)
+class TextClassifier(TextOptions, Classifier):
+    """Hashes text, weighs the features, trains `estimator`, and calibrates its probabilities.
+
+    `estimator` is a `LinearClassifier` (the default), `NaiveBayes` or `NBSVM`. docs/text.md
+    describes the other options.
+
+    >>> texts = ["win a free prize", "see you at lunch", "free entry, win now", "lunch is ready"]
+    >>> classifier = TextClassifier().fit(texts, ["spam", "ham", "spam", "ham"])
+    >>> classifier.predict(["a prize to win"]).tolist()
+    ['spam']
+    """
+
+    estimator: LinearClassifier | NaiveBayes | NBSVM | None = field(default=None, kw_only=False)
+
+    _calibrated = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        return tags
+
+    def set_params(self, **parameters: Any) -> Self:
+        """As in scikit-learn. `estimator__C` and the like also work on the default estimator."""
+        nested = any(name.startswith("estimator__") for name in parameters)
+        if nested and parameters.get("estimator", self.estimator) is None:
+            parameters["estimator"] = LinearClassifier()
+        super().set_params(**parameters)
+        return self
+
+    def _options(self) -> tuple[TextOptions, LearnerOptions]:
+        estimator = LinearOptions() if self.estimator is None else self.estimator
+        text, learner = (
+            checked(self, TextOptions),
+            checked(estimator, LEARNERS[learner_name(estimator)]),
+        )
+        return replace(text, n_jobs=text.n_jobs or getattr(learner, "n_jobs", None)), learner
+
+    @classmethod
+    def _from_options(cls, text: TextOptions, learner: LearnerOptions) -> Self:
+        def values(options: Any) -> dict[str, Any]:
+            return {each.name: getattr(options, each.name) for each in fields(options)}
+
+        usual = isinstance(learner, LinearOptions) and values(learner) == values(LinearOptions())
+        estimator = None if usual else _ESTIMATORS[learner_name(learner)](**values(learner))
+        return cls(estimator, **values(text))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Open a saved model as a classifier, which can go on learning."""
+        model = load(path)
+        classifier = cls._from_options(model._contents.text, model._contents.learner)
+        classifier._model, classifier._trainer, classifier._history = model, None, []
+        return classifier
+
+    def fit(
+        self,
+        texts: Any,
+        labels: Any = None,
+        sample_weight: Any = None,
+        *,
+        dev: Any = None,
+        client: Any = None,
+    ) -> Self:
+        """Learn from texts and their labels, or from a corpus that `fastlin.read` gave.
+
+        A list of labels for each text makes a multi-label model. `dev` is a corpus or a pair
+        `(texts, labels)` to score after each pass, for `history_` and early stopping. With a Dask
+        `client`, its workers read the corpus, or two columns of a Dask data frame, and train.
+        """
+        examples = Examples(texts, labels, sample_weight)
+        watched = dev and (Examples(dev) if isinstance(dev, Corpus) else Examples(dev[0], dev[1]))
+        if client is None:
+            return self._fit(examples, watched)
+        from fastlin.cluster import reading_on
+
+        with reading_on(client) as read:
+            return self._fit(examples, watched, read)
+
+    def partial_fit(
+        self, texts: Any, labels: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from one more batch, which may bring new words and new classes."""
+        return self._partial_fit(Examples(texts, labels, sample_weight), classes)
+
+    @property
+    def model_(self) -> Model:
+        """The model as it is now. Learning on doesn't change it."""
+        model, self._trainer = self._fitted(), None
+        return model
+
+    def predict(self, texts: Any, *, threshold: float | None = None) -> Any:
+        """See `Model.predict`."""
+        return self._fitted().predict(texts, threshold=threshold)
+
+    def top_k(
+        self, texts: Any, k: int = 1, *, threshold: float = 0.0
+    ) -> list[list[tuple[Any, float]]]:
+        """See `Model.top_k`."""
+        return self._fitted().top_k(texts, k, threshold=threshold)
+
+    def explain(self, text: str, label: Any = None) -> "Explanation":
+        """See `Model.explain`."""
+        return self._fitted().explain(text, label)
+
+    def top_features(self, texts: Iterable[str], k: int = 10) -> "dict[Any, list[Feature]]":
+        """See `Model.top_features`."""
+        return self._fitted().top_features(texts, k)
+
+    def compress(self, max_bytes: int | str = 2_000_000) -> Model:
+        """See `Model.compress`."""
+        return self._fitted().compress(max_bytes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model, for `fastlin.load` or `TextClassifier.load`."""
+        self._fitted().save(path)

@@ -1,0 +1,1 @@
+"""The trained model: scoring, its file, calibration, explanation and compression."""

@@ -1,0 +1,129 @@
+"""From scores to probabilities, by a map that keeps each row's ranking. See docs/probabilities.md."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.kernels.numbers import Array
+
+
+def _sigmoid(z: Array) -> Array:
+    result: Array = 1 / (1 + np.exp(np.minimum(-z, 700)))
+    return result
+
+
+def _softmax(z: Array) -> Array:
+    result: Array = np.exp(z - z.max(1, keepdims=True))
+    result /= result.sum(1, keepdims=True)
+    return result
+
+
+def _by_class(scores: Array) -> Array:
+    """Two classes have one score, which stands for (0, score)."""
+    return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
+
+
+class Calibration(NamedTuple):
+    """softmax(slope * scores); with several labels in a row, sigmoid(slope * score + offset)."""
+
+    slope: float = 1.0
+    offset: float = 0.0
+    threshold: float = 0.5  # Of several labels, those at least this probable are predicted,
+    at_least_one: bool = False  # and the best one always, if every training row had a label.
+
+    def probabilities(self, scores: Array, multilabel: bool) -> Array:
+        z = _by_class(self.slope * scores.astype(float))
+        return _sigmoid(z + self.offset) if multilabel else _softmax(z)
+
+    def decide(self, probabilities: Array, threshold: float | None = None) -> Array:
+        chosen = probabilities >= (self.threshold if threshold is None else threshold)
+        if self.at_least_one and threshold is None:
+            chosen[np.arange(len(chosen)), probabilities.argmax(1)] = True
+        return chosen
+
+    def scores_for(self, shares: Array, multilabel: bool) -> Array:
+        """The scores that give these probabilities."""
+        logs = np.log(np.clip(shares, 1e-12, 1 - 1e-12))
+        if multilabel:
+            return np.asarray((logs - np.log1p(-np.exp(logs)) - self.offset) / self.slope)
+        return np.asarray((np.diff(logs) if len(logs) == 2 else logs) / self.slope)
+
+
+class HeldOut(NamedTuple):
+    """The scores of rows that the model hadn't learned from."""
+
+    scores: Array
+    truth: Array  # bool, rows x classes
+    weights: Array
+
+
+def calibrate(held: HeldOut, multilabel: bool) -> Calibration:
+    spread = float(np.std(_by_class(held.scores), dtype=float)) if held.weights.any() else 0
+    if not spread > 1e-30:
+        return Calibration(at_least_one=multilabel and bool(held.truth.any(1).all()))
+    z, weights = _by_class(held.scores).astype(float) / spread, held.weights / held.weights.mean()
+    if not multilabel:
+        return Calibration(_temperature(z, held.truth, weights) / spread)
+    slope, offset = _platt(z, held.truth, weights)
+    fitted = Calibration(slope / spread, offset, at_least_one=bool(held.truth.any(1).all()))
+    return fitted._replace(threshold=_threshold(fitted, held))
+
+
+def _temperature(z: Array, truth: Array, weights: Array) -> float:
+    """The slope of the greatest likelihood, by Newton's method from below.
+
+    As in Platt (1999) the targets fall just short of 1, so that a few rows can't buy certainty.
+    """
+    doubt = 2 / (len(z) + 2)
+    wanted = weights @ ((1 - doubt) * (z * truth).sum(1) + doubt * z.mean(1))
+    low, high, slope = 0.01, 1e4, 1.0
+    for _ in range(40):
+        pulled = _softmax(slope * z) * z
+        means = pulled.sum(1)
+        excess, bend = weights @ means - wanted, weights @ ((pulled * z).sum(1) - means**2)
+        low, high = (low, slope) if excess > 0 else (slope, high)
+        guess = slope - excess / max(bend, 1e-12)
+        last, slope = slope, guess if low <= guess <= high else (low * high) ** 0.5
+        if abs(slope - last) < 0.01 * slope:
+            break
+    return float(slope)
+
+
+def _platt(z: Array, truth: Array, weights: Array) -> tuple[float, float]:
+    """Logistic regression on the one score, over every pair of a row and a label.
+
+    The pairs are first summed in narrow bins, since there can be millions.
+    """
+    bins = ((z - z.min()) * (4000 / np.ptp(z))).astype(np.int64).reshape(-1)
+    mass = np.repeat(weights, z.shape[1])
+    sums = [np.bincount(bins, mass * each) for each in (1, truth.reshape(-1), z.reshape(-1))]
+    total, yes, centre = np.array(sums)[:, sums[0] > 0]
+    no, design = total - yes, np.column_stack([centre / total, np.ones(len(total))])
+    yes = yes * (yes.sum() + 1) / (yes.sum() + 2) + no / (no.sum() + 2)
+
+    def cost(line: Array) -> float:
+        return float(total @ np.logaddexp(0, design @ line) - yes @ (design @ line))
+
+    line = np.zeros(2)
+    for _ in range(30):
+        p = _sigmoid(design @ line)
+        bend = design.T * (total * p * (1 - p)) @ design + 1e-9 * np.eye(2)
+        step = np.linalg.solve(bend, design.T @ (total * p - yes))
+        line = min((line - step * share for share in (1, 0.3, 0.03, 0)), key=cost)
+    if line[0] < 0.01:  # The scores say nothing, but their order must hold.
+        line = np.array([0.01, np.log(yes.sum() / (total - yes).sum()) - 0.01 * z.mean()])
+    return float(line[0]), float(line[1])
+
+
+def _threshold(calibration: Calibration, held: HeldOut) -> float:
+    """The threshold of the best micro-F1 on the held-out rows."""
+    probabilities = calibration.probabilities(held.scores, multilabel=True)
+    forced = calibration._replace(threshold=2).decide(probabilities)
+    candidates = np.nonzero((probabilities >= 0.05) | forced)
+    levels = np.where(forced, 2, probabilities)[candidates]
+    mass, right = held.weights[candidates[0]], held.truth[candidates]
+    thresholds = np.arange(10, 90) / 100
+    chosen = levels >= thresholds[:, None]
+    wanted = held.weights @ held.truth.sum(1)
+    f1 = 2 * (chosen @ (mass * right)) / np.maximum(chosen @ mass + wanted, 1e-30)
+    return float(np.median(thresholds[f1 >= f1.max() - 0.002]))  # The peak alone is noisy.

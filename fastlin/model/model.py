@@ -1,0 +1,141 @@
+"""The trained model."""
+
+import os
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastlin.atomic import replacing
+from fastlin.data.labels import label_array
+from fastlin.kernels.numbers import Array
+from fastlin.model import file
+from fastlin.model.contents import Contents
+from fastlin.model.scorer import Scorer
+from fastlin.options import parse_size
+
+if TYPE_CHECKING:
+    from fastlin.model.explain import Explanation, Feature
+
+
+class Model:
+    """A trained classifier, from `fastlin.load` or `TextClassifier.model_`.
+
+    It never changes, so threads may share it. `texts` is a list or any iterable of strings, or a
+    NumPy, pandas, Polars or Arrow column.
+
+    >>> import fastlin
+    >>> texts, labels = ["great film", "dull film", "great cast"], ["good", "bad", "good"]
+    >>> model = fastlin.TextClassifier().fit(texts, labels).model_
+    >>> model.predict(["so dull", "just great"]).tolist()
+    ['bad', 'good']
+    """
+
+    def __init__(self, _contents: Contents, _n_jobs: int | None = None, /) -> None:
+        self._contents, self._scorer = _contents, Scorer(_contents, _n_jobs)
+        self._classes = label_array(_contents.classes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, file.pack(self._contents)
+
+    def __repr__(self) -> str:
+        contents = self._contents
+        return f"<Model of {len(contents.classes):,} classes, {len(contents.table) - 1:,} features>"
+
+    @property
+    def classes_(self) -> Array:
+        """The labels in sorted order, which is that of the columns of scores."""
+        return self._classes.copy()
+
+    def predict(self, texts: Any, *, threshold: float | None = None) -> Any:
+        """An array with the best label of each text; from a multi-label model, a list of lists.
+
+        A `threshold` replaces a multi-label model's own. From a single-label model, it gives None
+        in place of each label that is less probable.
+        """
+        contents = self._contents
+        if threshold is None and not contents.multilabel:
+            return self._classes.take(self._scorer.best(texts))
+        _check_threshold(threshold or 0)
+        probabilities = self.predict_proba(texts)
+        if not contents.multilabel:
+            labels = self._classes.astype(object)[probabilities.argmax(1)]
+            labels[probabilities.max(1, initial=0) < threshold] = None
+            return labels
+        ranked = self._ranked(probabilities, contents.calibration.decide(probabilities, threshold))
+        return [[label for label, _ in row] for row in ranked]
+
+    def decision_function(self, texts: Any) -> Array:
+        """A score for each text and class; for two classes, only that of the second."""
+        return self._scorer.scores(texts)
+
+    def predict_proba(self, texts: Any) -> Array:
+        """A calibrated probability for each text and class."""
+        contents = self._contents
+        return contents.calibration.probabilities(self._scorer.scores(texts), contents.multilabel)
+
+    def top_k(
+        self, texts: Any, k: int = 1, *, threshold: float = 0.0
+    ) -> list[list[tuple[Any, float]]]:
+        """For each text, its `k` best (label, probability) pairs that reach the threshold."""
+        _check_count(k)
+        _check_threshold(threshold)
+        probabilities = self.predict_proba(texts)
+        floors = np.sort(probabilities)[:, -min(k, len(self._classes))]
+        chosen = probabilities >= np.maximum(floors, threshold)[:, None]
+        return [row[:k] for row in self._ranked(probabilities, chosen)]
+
+    def _ranked(self, probabilities: Array, chosen: Array) -> list[list[tuple[Any, float]]]:
+        rows, columns = np.nonzero(chosen)
+        values = probabilities[rows, columns]
+        order = np.lexsort((-values, rows))
+        pairs = list(
+            zip(self._classes[columns[order]].tolist(), values[order].tolist(), strict=True)
+        )
+        ends = np.cumsum(chosen.sum(1)).tolist()
+        return [pairs[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
+
+    def explain(self, text: str, label: Any = None) -> "Explanation":
+        """Each n-gram's share of one text's score for a label; by default, the best label."""
+        from fastlin.model.explain import explain
+
+        return explain(self._contents, self._scorer, text, label)
+
+    def top_features(self, texts: Iterable[str], k: int = 10) -> "dict[Any, list[Feature]]":
+        """Each class's `k` strongest n-grams. A model holds only hashes, so they come from `texts`."""
+        from fastlin.model.explain import top_features
+
+        _check_count(k)
+        return top_features(self._contents, self._scorer, texts, k)
+
+    def compress(self, max_bytes: int | str = 2_000_000) -> "Model":
+        """A pruned and rounded copy, whose file takes at most `max_bytes`. It can't learn on."""
+        from fastlin.model.compress import compress
+
+        return Model(compress(self._contents, parse_size(max_bytes)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file. If that fails, any earlier file stays as it was."""
+        content = file.to_bytes(*file.pack(self._contents))
+        with replacing(path) as target:
+            target.write(content)
+
+
+def _check_threshold(threshold: Any) -> None:
+    if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+        raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}")
+
+
+def _check_count(k: Any) -> None:
+    if not isinstance(k, Integral) or int(k) < 1:
+        raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
+
+
+def _unpickle(header: dict[str, Any], tensors: file.Tensors) -> Model:
+    return Model(file.unpack(header, tensors))
+
+
+def load(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Model:
+    """Open a saved model, to score on `n_jobs` threads. Loading runs no code from the file."""
+    return Model(file.read_model(path), n_jobs)

@@ -1,0 +1,65 @@
+"""Runs the scoring kernels on threads."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fastlin.data.matrices import csr_or_dense, matrix_slices
+from fastlin.features.hashing import Workspace, settings
+from fastlin.features.texts import Chunk, chunks
+from fastlin.kernels import scoring
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.sparse import Csr
+from fastlin.model.contents import Contents
+from fastlin.threads import imap
+
+
+class Scorer:
+    def __init__(self, contents: Contents, n_jobs: int | None) -> None:
+        if len(contents.table) != contents.vocabulary.size:
+            raise ValueError("partial_fit was interrupted; fit again, or load a saved model")
+        self.hashing, self._n_jobs, self._matrix = settings(contents.text), n_jobs, contents.matrix
+        self._columns, self._width = contents.columns, contents.table.shape[1]
+        arrays = contents.vocabulary.rows, contents.scale, contents.table, contents.blank()
+        rows, scale, table, blank = (np.require(array, requirements="CW") for array in arrays)
+        scaling, classes = contents.recipe.scaling, len(contents.classes)
+        self.tables = scoring.Scorer(rows, scale, table, blank, scaling, classes)
+
+    def scores(self, data: Any) -> Array:
+        """A row of scores for each text; one number if there are two classes."""
+        parts = [scores[:, : self._columns] for scores, _ in self._run(data)]
+        scores = np.concatenate([np.zeros((0, self._columns), np.float32), *parts])
+        if not np.isfinite(scores).all():
+            raise ValueError("the scores overflow; scale the values down")
+        return scores[:, 0] if self._width == 1 else scores
+
+    def best(self, data: Any) -> Array:
+        """The number of each text's best class."""
+        return np.concatenate([np.zeros(0, np.int64), *(best for _, best in self._run(data))])
+
+    def _run(self, data: Any) -> Iterable[tuple[Array, Array]]:
+        if not self._matrix:
+            return imap(self._score_texts, chunks(data), self._n_jobs)
+        parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
+        return imap(self._score_counts, parts, self._n_jobs)
+
+    def _room(self, rows: int) -> tuple[Array, Array]:
+        return np.empty((rows, self._width), np.float32), np.empty(rows, np.int64)
+
+    def _score_texts(self, chunk: Chunk) -> tuple[Array, Array]:
+        data, offsets = chunk.encode()
+        space = Workspace.take(self.hashing, int(np.diff(offsets).max()))
+        results, work = self._room(chunk.rows), (space.scratch, space.indices, space.values)
+        scoring.score_texts(data, offsets, self.hashing, self.tables, *work, *results)
+        space.release()
+        return results
+
+    def _score_counts(self, X: Csr) -> tuple[Array, Array]:
+        X = Csr(X.indptr.copy(), X.indices.copy(), X.values.copy())
+        if X.indices.max(initial=0) >= len(self.tables.rows):  # A LIBSVM file has no set width.
+            beyond = X.indices >= len(self.tables.rows)
+            X.indices[beyond] = X.values[beyond] = 0
+        results = self._room(len(X.indptr) - 1)
+        scoring.score_counts(self.tables, X, *results)
+        return results

@@ -1,0 +1,60 @@
+"""From a model back to a trainer that can learn on."""
+
+import copy
+
+import numpy as np
+
+from fastlin.features.weighting import Statistics
+from fastlin.kernels.numbers import Array
+from fastlin.model.contents import Contents, dense
+from fastlin.solvers.weights import Weights
+from fastlin.training.trainer import Trainer
+
+_SOLVER_TABLES = {
+    "iterate": np.float32,
+    "squares": np.float32,
+    "sums": np.float64,
+    "paid": np.float64,
+    "velocity": np.float64,
+}
+
+
+def resume(contents: Contents, calibrated: bool = True) -> Trainer:
+    """A trainer with copies of the model's arrays. Kernels will index them, so check each."""
+    if contents.compressed:
+        raise ValueError(
+            "a compressed model can't learn on; learn on from the full model, and compress again"
+        )
+    features, classes = len(contents.table), len(contents.classes)
+
+    def take(name: str, dtype: type, *shape: int) -> Array:
+        array = contents.arrays.get(name)
+        if array is None or array.shape != shape:
+            raise ValueError(f"the model is damaged: it can't learn on with its {name}")
+        return np.array(dense(array), dtype)
+
+    trainer = Trainer(contents.text, contents.learner, calibrated)
+    trainer.recipe, trainer.matrix = contents.recipe, contents.matrix
+    trainer.classes, trainer.rows = list(contents.classes), contents.rows
+    trainer.sizes, trainer.calibration = contents.sizes.copy(), contents.calibration
+    trainer.vocabulary, trainer.scale = copy.copy(contents.vocabulary), contents.scale.copy()
+    tables = {
+        name: take(name, dtype, *contents.table.shape)
+        for name, dtype in _SOLVER_TABLES.items()
+        if name in contents.arrays
+    }
+    if "counts" in contents.arrays:
+        tables["counts"] = take("counts", np.float64, features, classes + contents.multilabel)
+    table, numbers = contents.table.copy(), dict(contents.numbers)
+    trainer.weights = Weights(classes, contents.multilabel, table, tables, numbers)
+    if not contents.matrix:
+        kept = classes * (contents.recipe.weighting in ("class", "delta_idf"))
+        count = np.uint32 if contents.rows < 2**31 else np.uint64
+        trainer.statistics = Statistics(
+            int(take("rows", float, 1)[0]),
+            take("frequency", count, features),
+            take("class_rows", float, kept),
+            take("class_entries", float, kept),
+            take("class_frequency", count, kept, features),
+        )
+    return trainer
