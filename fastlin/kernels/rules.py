@@ -14,8 +14,6 @@ The intercept, row 0, is always up to date and never penalised.
 import math
 from typing import Any, NamedTuple
 
-from numba import carray
-
 from fastlin.kernels.compile import inline, part, routine
 from fastlin.kernels.numbers import Array, exp, f32, f64, log
 from fastlin.kernels.sparse import Csr, add_intercept, add_row, entries
@@ -109,8 +107,8 @@ def _shrink_scaled(state: State, feature: int) -> None:
 @routine
 def _fold_scale(state: State) -> None:
     width, clock = state.table.shape[1], state.clock
-    table = carray(state.table.ctypes, state.table.size)[width:]
-    sums = carray(state.sums.ctypes, state.sums.size)[width:]
+    table = state.table.reshape(state.table.size)[width:]
+    sums = state.sums.reshape(state.sums.size)[width:]
     scale, scales = f32(clock[SCALE]), clock[SCALES]
     for j in range(len(sums)):
         sums[j] += scales * table[j]
