@@ -4,7 +4,7 @@
 scoring a small file.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,32 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+
+_WINDOW = 2**17  # Bytes searched at a time, so that the masks stay in the cache.
+
+
+def search(data: bytes | pa.Buffer, test: Callable[[NDArray[np.uint8]], Mask]) -> Ints:
+    """The places of the bytes that pass a test."""
+    view = np.frombuffer(data, np.uint8)
+    found = [test(view[i : i + _WINDOW]).nonzero()[0] + i for i in range(0, len(view), _WINDOW)]
+    return np.concatenate(found) if found else np.zeros(0, np.int64)
+
+
+def find(data: bytes | pa.Buffer, word: bytes, among: Ints | None = None) -> Ints:
+    """The places where a word starts, of all or `among` some."""
+    if among is None:
+        among = search(data, lambda view: view == word[0])
+    view, among = np.frombuffer(data, np.uint8), among[among <= len(data) - len(word)]
+    for i in range(1, len(word)):
+        among = among[view[among + i] == word[i]]
+    return among
+
+
+def count_in(texts: pa.Array, places: Ints) -> Ints:
+    """How many of some places in their `content` each string holds."""
+    edges = offsets(texts)
+    before: Ints = np.searchsorted(places, edges - edges[0])
+    return np.diff(before)
 
 
 def to_arrow(values: NDArray[Any]) -> pa.Array:

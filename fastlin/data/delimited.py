@@ -107,8 +107,8 @@ def _misshapen(grid: Grid, layout: Layout, quoted: bool) -> Faults:
     ragged = widths < layout.least_width
     if (widths > width).any():  # Harmless if only separators follow the last column.
         ragged |= grid.rows.stops - grid.spans(width - 1)[1] > np.maximum(widths - width, 0)
-    remedy = f"put quotes around a field that holds {layout.separator.decode()!r} or a line break"
-    remedy += "" if quoted else " and pass --quoted"
+    remedy = f"mend or remove it (a field that holds {layout.separator.decode()!r} or a line break "
+    remedy += "needs quotes)" if quoted else "needs quotes and --quoted)"
     faults = {
         line: f"the row has {count} field{'s' * int(count > 1)}, not {width}; {remedy}"
         for line, count in zip(grid.rows.numbers[ragged].tolist(), widths[ragged], strict=True)

@@ -1,7 +1,7 @@
 """Where the rows and fields of CSV and TSV lie.
 
 Arrow's own parser lets a quote that is never closed swallow the rows after it, and can't say on
-which line a row is. Finding the separators with NumPy is as fast, and knows both.
+which line a row is. Finding the separators with NumPy knows both.
 """
 
 import re
@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastlin.data import arrays
-from fastlin.data.arrays import Ints, Mask
-from fastlin.data.rows import Lines, find, split_lines
+from fastlin.data.arrays import Ints, Mask, find
+from fastlin.data.rows import Lines, split_lines
 
+MAX_COLUMNS = 2**14
 _QUOTED = re.compile(rb'"(?:[^"]*+"")*+[^"]*+"')
 _NOWHERE = np.zeros(0, np.int64)
 
@@ -108,9 +109,6 @@ class Grid(NamedTuple):
             edges = [start - 1, *self.separators[low:high][:MAX_COLUMNS].tolist(), stop]
             rows.append([_cell(data[edges[i] + 1 : edges[i + 1]]) for i in range(len(edges) - 1)])
         return rows
-
-
-MAX_COLUMNS = 2**14
 
 
 def _cell(field: bytes) -> str:

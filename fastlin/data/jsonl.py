@@ -18,6 +18,7 @@ from fastlin.data.rows import Batch, Faults, Parsed, Request, filled, joined, li
 from fastlin.data.streams import Stream
 
 MAX_DEPTH = 200
+_TOO_DEEP = f"the JSON is nested past the limit of {MAX_DEPTH} levels; flatten it"
 _SAMPLE_ROWS = 100
 _TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
@@ -50,14 +51,10 @@ def read_jsonl(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed
         yield Parsed(batch, numbers, faults, stream.consumed)
 
 
-_TOO_DEEP = f"the JSON is nested past the limit of {MAX_DEPTH} levels; flatten it"
-
-
 def _too_deep(rows: pa.Array) -> arrays.Mask:
-    view, edges = np.frombuffer(arrays.content(rows), np.uint8), arrays.offsets(rows)
     deep = np.zeros(len(rows), bool)
-    openings = np.flatnonzero(view | 0x20 == ord("{"))  # [ and { differ in one bit.
-    for row in np.flatnonzero(np.diff(np.searchsorted(openings, edges)) > MAX_DEPTH):
+    openings = arrays.search(arrays.content(rows), lambda it: it | 0x20 == ord("{"))  # Or [.
+    for row in np.flatnonzero(arrays.count_in(rows, openings) > MAX_DEPTH):
         bare = np.frombuffer(_STRING.sub("", rows[row].as_py()).encode(), np.uint8) | 0x20
         steps = (bare == ord("{")).astype(np.int8) - (bare == ord("}"))
         deep[row] = np.cumsum(steps, dtype=np.int32).max(initial=0) > MAX_DEPTH

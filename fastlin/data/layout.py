@@ -10,6 +10,7 @@ from fastlin.data.fields import MAX_COLUMNS, split
 from fastlin.data.options import listed
 from fastlin.data.rows import Request
 
+_SEPARATORS = (b",", b";", b"\t", b"|")
 _SAMPLE_ROWS = 1000
 _TITLE_ROWS = 20
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
@@ -80,11 +81,16 @@ def _could_name(row: Row) -> bool:
     return not _is_prose(row) and not any(_NUMBER.fullmatch(it) or it[-1] in ".!" for it in cells)
 
 
+def _is_numbering(row: Row) -> bool:
+    """pandas numbers the columns that have no names."""
+    return [cell for cell in row if cell] == list(map(str, range(_filled(row))))
+
+
 def _has_header(sample: _Sample, file: str) -> bool:
     """Judge a first row that holds none of the usual names."""
     first, *body = sample.rows
-    if len(first) > 1 and [it for it in first if it] == list(map(str, range(_filled(first)))):
-        return _filled(first) > 1  # pandas numbers the columns that have no names.
+    if _is_numbering(first):
+        return _filled(first) > 1
     if not body or not _could_name(first) or _recurs(first, body):
         return False
     for column in zip(*body, strict=False):
@@ -130,32 +136,54 @@ def _repeats_more(labels: list[str], texts: list[str]) -> bool:
     return distinct <= len(set(texts)) and (len(labels) < 20 or distinct < len(labels))
 
 
-def find_layout(head: bytes, tabs: bool, request: Request, file: str) -> Layout | None:
-    """None for a file with no rows."""
-    quoted = not tabs or bool(request.options.quoted)
-    others = [it for it in (b",", b";", b"\t", b"|") if it in head and not (tabs and b"\t" in head)]
-    samples = [
-        _sample(head, it, quoted, request)
-        for it in dict.fromkeys([b"\t" if tabs else b",", *others])
-    ]
+def _best_sample(head: bytes, tabs: bool, request: Request) -> _Sample | None:
+    """Try each separator. A TSV file has another only if it holds no tab at all."""
+    usual, quoted = b"\t" if tabs else b",", not tabs or bool(request.options.quoted)
+    others = [] if tabs and usual in head else [it for it in _SEPARATORS if it in head]
+    samples = [_sample(head, it, quoted, request) for it in dict.fromkeys([usual, *others])]
     if not all(it.rows for it in samples):
         return None
-    sample = max(
-        (it for it in samples if it.known or not tabs or it is samples[0]), key=_Sample.merit
-    )
-    first, *body = sample.rows
-    if len(first) > MAX_COLUMNS:
+    if tabs and not request.labelled:  # It may be a single column of texts.
+        samples = samples[:1] + [it for it in samples if it.known]
+    return max(samples, key=_Sample.merit)
+
+
+def _from_header(sample: _Sample, header: bool | None, file: str) -> _Sample | None:
+    """The rows from the header on, or None if there is no header."""
+    if sample.known or header is False:
+        return sample if sample.known else None
+    rows, titles = sample.rows, 0
+    if 2 * sum(_filled(row) > 1 for row in rows) > len(rows):
+        while _filled(rows[titles]) == 1 and rows[titles][0] and not _recurs(rows[titles], rows):
+            titles += 1
+    below = sample._replace(rows=rows[titles:], lines=sample.lines[titles:])
+    if header or _has_header(below, file):
+        return below
+    if titles:
+        raise ValueError(
+            f"{file}, line {sample.lines[0]}: this looks like a title, but no header follows; "
+            "remove it, or pass --no-header if it is a row"
+        )
+    return None
+
+
+def find_layout(head: bytes, tabs: bool, request: Request, file: str) -> Layout | None:
+    """None for a file with no rows."""
+    if (sample := _best_sample(head, tabs, request)) is None:
+        return None
+    if len(sample.rows[0]) > MAX_COLUMNS:
         raise ValueError(f"{file}: the columns are over the limit of {MAX_COLUMNS:,}")
-    header = request.options.header
-    if not (header if header is not None else sample.known or _has_header(sample, file)):
+    if (headed := _from_header(sample, request.options.header, file)) is None:
         width = Counter(map(len, sample.rows)).most_common(1)[0][0]
-        choice = choose(_stand_ins(sample.rows, width, request, file), request, file)
+        whole = [row for row in sample.rows if len(row) == width]
+        choice = choose(_stand_ins(whole, width, request, file), request, file)
         return Layout(sample.separator, [""] * width, 0, width, choice)
-    wider = len(body) > 1 and all(len(row) == len(first) + 1 and row[-1] for row in body)
-    names = ["", *first] if wider and _counts_up([row[0] for row in body]) else first  # From R.
-    if [it for it in names if it] == list(map(str, range(_filled(names)))):
-        choice = choose(_stand_ins(body or [first], len(names), request, file), request, file)
-    else:
-        choice = choose(names, request, file)
+    names, *body = headed.rows
+    wider = len(body) > 1 and all(len(row) == len(names) + 1 and row[-1] for row in body)
+    if wider and _counts_up([row[0] for row in body]):  # R gives its row numbers no header cell.
+        names = ["", *names]
+    usable = (
+        _stand_ins(body or [names], len(names), request, file) if _is_numbering(names) else names
+    )
     least = max(i for i, name in enumerate(names, 1) if name)
-    return Layout(sample.separator, names, sample.lines[0], least, choice)
+    return Layout(sample.separator, names, headed.lines[0], least, choose(usable, request, file))

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 
 from fastlin.data import arrays
 from fastlin.data.arrays import Ints
-from fastlin.data.rows import Batch, Faults, Parsed, Request, filled, find, lines_of, undecodable
+from fastlin.data.rows import Batch, Faults, Parsed, Request, filled, lines_of, undecodable
 from fastlin.data.sources import documents
 from fastlin.data.streams import MAX_ROW_BYTES, PIECE_BYTES, TOO_LONG, Stream, open_stream, shown
 
 PREFIX = b"__label__"
+_SPACES = ("\u00a0".encode(), "\u3000".encode())  # Those that keyboards type, beyond ASCII.
 
 
 def read_lines(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
@@ -40,15 +41,15 @@ def read_fasttext(stream: Stream, head: bytes, request: Request) -> Iterator[Par
 
 def _label_spans(data: bytes, edges: Ints) -> tuple[Ints, Ints]:
     """As in fastText, any word with the prefix is a label, wherever in the line it stands."""
-    view, starts = np.frombuffer(data, np.uint8), find(data, PREFIX[:1])
-    for i, byte in enumerate(PREFIX):
-        starts = starts[view.take(starts + i, mode="clip") == byte]
+    view, starts = np.frombuffer(data, np.uint8), arrays.find(data, PREFIX)
     after = np.searchsorted(edges, starts, "right")
     word = (view[starts - 1] <= ord(" ")) | (edges[after - 1] == starts)
     word &= starts + len(PREFIX) <= edges[after]
-    spaces = np.append(np.flatnonzero(view <= ord(" ")), len(data))
-    starts, ends = starts[word], edges[after[word]]
-    return starts, np.minimum(spaces[np.searchsorted(spaces, starts)], ends)
+    starts, stops = starts[word], edges[after[word]]
+    wide = [] if data.isascii() else [arrays.find(data, space) for space in _SPACES]
+    for spaces in (arrays.search(data, lambda it: it <= ord(" ")), *wide):
+        stops = np.minimum(stops, np.append(spaces, len(data))[np.searchsorted(spaces, starts)])
+    return starts, stops
 
 
 def _take_labels(rows: pa.Array) -> tuple[pa.Array, pa.Array]:
@@ -60,7 +61,7 @@ def _take_labels(rows: pa.Array) -> tuple[pa.Array, pa.Array]:
     texts = arrays.strings(
         arrays.content(between), edges - arrays.starts_of(stops - starts)[before]
     )
-    return pc.ascii_trim_whitespace(texts), labels
+    return pc.utf8_trim_whitespace(texts), labels
 
 
 def _document(path: Path, encoding: str) -> bytes:

@@ -80,12 +80,6 @@ class Lines(NamedTuple):
         return arrays.cut(self.data, self.starts, self.stops)
 
 
-def find(data: bytes, byte: bytes) -> Ints:
-    if byte not in data:
-        return np.zeros(0, np.int64)
-    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord(byte))
-
-
 def split_lines(data: bytes, breaks: Ints, numbers: Ints) -> Lines:
     starts, stops = np.concatenate([[0], breaks + 1])[:-1], breaks.copy()
     for _ in range(2):  # Python's csv module on Windows can end a line with CR CR LF.
@@ -111,7 +105,7 @@ def decodes(texts: pa.Array) -> Mask:
 
 def lines_of(stream: Stream, encoding: str) -> Iterator[tuple[Lines, Faults]]:
     for data in stream:
-        breaks = find(data, b"\n")
+        breaks = arrays.find(data, b"\n")
         numbers = stream.line + np.arange(len(breaks))
         stream.line += len(breaks)
         yield decodable(split_lines(data, breaks, numbers), encoding)
@@ -119,7 +113,10 @@ def lines_of(stream: Stream, encoding: str) -> Iterator[tuple[Lines, Faults]]:
 
 def filled(lines: Lines) -> tuple[pa.Array, Ints]:
     """The lines that aren't blank, trimmed, and their numbers."""
-    texts = pc.utf8_trim(lines.strings(), " \t\r\v\f\ufeff")
+    texts, view = lines.strings(), np.frombuffer(lines.data, np.uint8)
+    ends = np.concatenate([view[lines.starts], view[lines.stops - 1]])
+    if ((ends <= ord(" ")) | (ends > 127)).any():
+        texts = pc.utf8_trim(texts, " \t\r\v\f\ufeff")
     keep = np.diff(arrays.offsets(texts)) > 0
     return (texts if keep.all() else texts.filter(arrays.to_arrow(keep))), lines.numbers[keep]
 

@@ -99,7 +99,7 @@ class Stream:
                 break
         self._blocks = chain([seen], self._blocks)
         self._refuse_foreign(seen)
-        if _ends_lines_with_cr(seen[:HEAD_BYTES]):
+        if _ends_lines_with_cr(seen):
             self._blocks = (block.replace(b"\r", b"\n") for block in self._blocks)
             seen = seen.replace(b"\r", b"\n")
         stop = seen.find(b"\n", HEAD_BYTES) + 1 or len(seen)
@@ -154,10 +154,10 @@ class Stream:
 
 def _ends_lines_with_cr(head: bytes) -> bool:
     """As spreadsheets on a Mac save them. Their cells may still hold line feeds, in quotes."""
-    if b"\r" not in head or b"\r\n" in head:
+    if b"\r" not in head or b"\r\n" in head or head.endswith(b"\n"):
         return False
     outside = re.sub(rb'"[^"]*("|\Z)', b"", head)
-    return b"\n" not in head or (not head.endswith(b"\n") and b"\n" not in outside)
+    return b"\n" not in head or (b"\n" not in outside and outside.count(b"\r") > 1)
 
 
 @contextmanager

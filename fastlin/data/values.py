@@ -36,8 +36,8 @@ def json_name(name: str) -> str:
 
 def _json_strings(texts: pa.Array) -> pa.Array:
     data = arrays.content(texts).to_pybytes()
-    view = np.frombuffer(data, np.uint8)
-    controls = {chr(it): f"\\u{it:04x}" for it in np.unique(view[view < 32]).tolist()}
+    found = np.frombuffer(data, np.uint8)[arrays.search(data, lambda it: it < ord(" "))]
+    controls = {chr(it): f"\\u{it:04x}" for it in np.unique(found).tolist()}
     for character, escape in (_ESCAPES | controls | _ESCAPES).items():
         if character.encode() in data:
             texts = pc.replace_substring(texts, character, escape)

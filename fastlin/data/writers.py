@@ -5,7 +5,9 @@ import gzip
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
 from itertools import chain
+from operator import or_
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -111,22 +113,27 @@ class _Fields:
     """The names that any of some objects have. Only lines that mention a name are parsed."""
 
     def __init__(self, objects: pa.Array) -> None:
-        self._objects, self._data = objects, arrays.content(objects).to_pybytes()
+        self._objects, self._data = objects, arrays.content(objects)
+        self._quotes = arrays.find(self._data, b'"')
 
     def __contains__(self, name: Any) -> bool:
-        if json_name(name).encode() not in self._data:
-            return False
-        lines = self._objects.filter(pc.match_substring(self._objects, json_name(name)))
-        return any(name in dict(members(line.as_py())) for line in lines)
+        mentions = arrays.find(self._data, json_name(name).encode(), self._quotes)
+        rows = np.flatnonzero(arrays.count_in(self._objects, mentions))
+        return any(name in dict(members(self._objects[row].as_py())) for row in rows)
 
 
 def _spliced(objects: pa.Array, scores: dict[str, pa.Array], scored: Scored) -> pa.Array:
     """Put the scores before each line's closing brace, leaving the rest as it was written."""
-    keep = np.ones(len(objects), bool) if scored.keep is None else scored.keep
-    edges, mask = arrays.offsets(objects), arrays.to_arrow(keep)
-    opened = arrays.cut(objects.buffers()[2], edges[:-1][keep], edges[1:][keep] - 1)
-    added = json_members({name: Values(array.filter(mask)) for name, array in scores.items()})
-    return concatenate(opened, *added, "}\n")
+    added = concatenate(*json_members({name: Values(array) for name, array in scores.items()}))
+    if scored.keep is not None:
+        objects, added = (it.filter(arrays.to_arrow(scored.keep)) for it in (objects, added))
+    # Each line is seen as two strings, its body and its brace, so that it is copied only once.
+    edges = np.repeat(arrays.offsets(objects), 2)[1:]
+    edges[1::2] -= 1
+    halves = arrays.strings(objects.buffers()[2], edges)
+    order = np.full(len(halves), len(added))
+    order[::2] = np.arange(len(added))
+    return concatenate(halves, pa.concat_arrays([added, pa.array(["\n"])]).take(order))
 
 
 def _delimited(parts: Iterator[Part], target: Target, options: WriteOptions) -> Iterator[pa.Array]:
@@ -144,9 +151,9 @@ def _delimited(parts: Iterator[Part], target: Target, options: WriteOptions) -> 
 
 
 def _holding(texts: pa.Array, characters: bytes) -> pa.Array:
-    view, edges = np.frombuffer(arrays.content(texts), np.uint8), arrays.offsets(texts)
-    places = np.flatnonzero(np.logical_or.reduce([view == it for it in characters])) + edges[0]
-    return arrays.to_arrow(np.diff(np.searchsorted(places, edges)) > 0)
+    data = arrays.content(texts)
+    places = arrays.search(data, lambda view: reduce(or_, (view == it for it in characters)))
+    return arrays.to_arrow(arrays.count_in(texts, places) > 0)
 
 
 def _cells(texts: pa.Array, name: str, target: Target, options: WriteOptions) -> pa.Array:
