@@ -33,9 +33,9 @@ def _is_list(kind: pa.DataType) -> bool:
 class Cleaner:
     """Takes out bad rows, and says why. The first labels settle the type of the rest."""
 
-    def __init__(self, separator: str | None) -> None:
+    def __init__(self, separator: str | None, label_type: Any = None) -> None:
         self._separator = separator
-        self._type: Any = None
+        self._type = label_type
 
     def clean(self, parsed: Parsed) -> tuple[Batch, Faults]:
         batch, places, faults = parsed.batch, parsed.places, parsed.faults

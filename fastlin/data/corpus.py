@@ -30,8 +30,11 @@ class Corpus:
     `rows`, `skipped` and `problems` (the first few skipped rows) describe the latest iteration.
     """
 
-    def __init__(self, sources: Sequence[Source], options: ReadOptions) -> None:
+    def __init__(
+        self, sources: Sequence[Source], options: ReadOptions, label_type: Any = None
+    ) -> None:
         self._sources, self._options = list(sources), options
+        self._label_type = label_type  # Settled by earlier files, if these are part of a corpus.
         self._drained = False
         self.rows = self.skipped = 0
         self.problems: list[str] = []
@@ -128,7 +131,7 @@ def batches(
         raise ValueError(f"{shown(pipes[0].path)} can be read only once; save it to a file first")
     corpus._drained = True
     corpus.rows, corpus.skipped, corpus.problems = 0, 0, []
-    found = _read(corpus._sources, Request(corpus._options, labelled, columns))
+    found = _read(corpus._sources, Request(corpus._options, labelled, columns), corpus._label_type)
     consumed = 0
     # A thread that waits on a pipe can't be stopped, and would keep the process from ending.
     with closing(found if pipes else ahead(found)) as found:
@@ -143,9 +146,9 @@ def batches(
 
 
 def _read(
-    sources: list[Source], request: Request
+    sources: list[Source], request: Request, label_type: Any
 ) -> Generator[tuple[Batch, int, list[str]], None, None]:
-    cleaner = Cleaner(request.options.label_separator)
+    cleaner = Cleaner(request.options.label_separator, label_type)
     for source in sources:
         unit = "row" if named_format(source, request) == "parquet" else "line"
         position = 0

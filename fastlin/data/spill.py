@@ -139,7 +139,7 @@ class Collector:
 
     def add_rows(self, X: Csr) -> Csr:
         """Copy rows in, and return the copy, which may be changed until the next call."""
-        if self._size() > self._budget:
+        if self.size() > self._budget:
             self._spill()
         self.rows += len(X.indptr) - 1
         return self._pile.add(X)
@@ -154,7 +154,7 @@ class Collector:
         spans = (range(*pair) for pair in pairwise(ends))
         return OnDisk(self._file, dict(zip(spans, blocks, strict=True)))
 
-    def _size(self) -> int:
+    def size(self) -> int:
         """The bytes of the rows in memory, with the dual variables that they will have."""
         row_bytes = _ROW_BYTES + _CLASS_BYTES * self._classes
         return self._pile.entries * _ENTRY_BYTES + self._pile.rows * row_bytes
@@ -169,7 +169,7 @@ class Collector:
 
     def _spill(self) -> None:
         file = self._file = self._file or _File(self._folder)
-        pages = self._size() * _PAGES // min(self._budget // 4, _BLOCK_BYTES) + 1
+        pages = self.size() * _PAGES // min(self._budget // 4, _BLOCK_BYTES) + 1
         block = self._take_block()
         order = np.random.default_rng(len(self._pages)).permutation(len(block.weights))
 

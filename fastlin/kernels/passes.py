@@ -45,7 +45,8 @@ class Schedule(NamedTuple):
 
 @inline
 def _rate_at(schedule: Schedule, step: int) -> float:
-    return schedule.start * (1 - schedule.slope * step) / (1 + schedule.damping * step)
+    left = greatest(1 - schedule.slope * step, 0)  # On a cluster, a long lane outruns the plan.
+    return schedule.start * left / (1 + schedule.damping * step)
 
 
 @inline

@@ -20,6 +20,14 @@ class Sparse(NamedTuple):
     values: Array
 
 
+def sparse(array: Array, share: float) -> Array | Sparse:
+    """The array as it is, unless less than this share of its items aren't zero."""
+    held = (array != 0).reshape(-1)
+    if np.count_nonzero(held) >= share * array.size:
+        return array
+    return Sparse(array.shape, np.packbits(held), array.reshape(-1)[np.flatnonzero(held)])
+
+
 def dense(array: Array | Sparse) -> Array:
     if not isinstance(array, Sparse):
         return array

@@ -19,7 +19,7 @@ from fastlin.features.weighting import Recipe
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import table_width
 from fastlin.model.calibration import Calibration
-from fastlin.model.contents import Contents, Sparse, dense
+from fastlin.model.contents import Contents, Sparse, dense, sparse
 from fastlin.options import LEARNERS, MAX_FEATURES, TextOptions, checked, learner_name
 
 FORMAT_VERSION = 1
@@ -75,15 +75,11 @@ def describe(contents: Contents) -> dict[str, Any]:
 
 def _put(tensors: Tensors, name: str, array: Array | Sparse, coded: bool) -> None:
     """Store an array whole, or as a mask and values if that is smaller."""
+    array = array if isinstance(array, Sparse) else sparse(array, 0.85)
     if isinstance(array, Sparse):
         tensors[f"{name}.mask"], values = array.mask, array.values
     else:
-        held = (array != 0).reshape(-1)
-        if np.count_nonzero(held) < 0.85 * array.size:
-            tensors[f"{name}.mask"] = np.packbits(held)
-            values = array.reshape(-1)[np.flatnonzero(held)]
-        else:
-            values = np.ascontiguousarray(array).reshape(-1)
+        values = np.ascontiguousarray(array).reshape(-1)
     if coded and len((found := np.unique(values, return_inverse=True))[0]) <= 256:
         tensors[f"{name}.levels"], values = found[0], found[1].astype(np.uint8)
     tensors[name] = values

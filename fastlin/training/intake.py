@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin import progress
-from fastlin.data.corpus import Corpus, batches, disk_size
+from fastlin.data.corpus import Batch, Corpus, batches, disk_size
 from fastlin.data.labels import Classes, Coded, check_weights, code_labels, paired
 from fastlin.data.matrices import checked_rows, matrix_slices
 from fastlin.data.spill import Collector
@@ -78,7 +78,7 @@ class Intake:
                 raise TypeError("a corpus brings its own labels, and takes no sample_weight")
             collector = Collector(budget, options.spill_folder, 0, options.n_jobs)
             with progress.reading("Reading", disk_size(data)) as advance:
-                self._add(self._from_files(data, collector, advance), collector, None)
+                self.take_batches(batches(data, labelled=True), collector, advance)
         else:
             coded, self.matrix = _paired_labels(examples), examples.matrix
             budget = 2**40 if self.matrix else budget  # A matrix is in memory already.
@@ -91,6 +91,9 @@ class Intake:
                 self._add(parts, collector, advance)
         paired(collector.rows, collector.labelled)
         return collector.finish() if collector.rows else None
+
+    def take_batches(self, found: Iterator[Batch], collector: Collector, advance: Any) -> None:
+        self._add(self._from_files(found, collector, advance), collector, None)
 
     def _add(self, parts: Iterator[Csr], collector: Collector, advance: Any) -> None:
         for X in parts:
@@ -116,9 +119,11 @@ class Intake:
         self.multilabel |= bool((counts != 1).any())
         collector.add_labels(coded.ptr, labels, weights, len(sizes))
 
-    def _from_files(self, corpus: Corpus, collector: Collector, advance: Any) -> Iterator[Csr]:
+    def _from_files(
+        self, found: Iterator[Batch], collector: Collector, advance: Any
+    ) -> Iterator[Csr]:
         def labelled() -> Iterator[Any]:
-            for batch in batches(corpus, labelled=True):
+            for batch in found:
                 coded = code_labels(batch.labels)
                 self._add_labels(coded, np.ones(coded.rows, np.float32), collector)
                 advance(coded.rows, batch.consumed)
