@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fastlin.estimators.hasher import TextHasher
     from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
     from fastlin.estimators.text import TextClassifier
+    from fastlin.estimators.tuning import tune
     from fastlin.model.model import Model, load
 
 __version__ = "0.1.0"
@@ -24,6 +25,7 @@ __all__ = [
     "TextHasher",
     "load",
     "read",
+    "tune",
 ]
 
 _HOMES = {
@@ -35,6 +37,7 @@ _HOMES = {
     "TextHasher": "estimators.hasher",
     "load": "model.model",
     "read": "data.corpus",
+    "tune": "estimators.tuning",
 }
 
 

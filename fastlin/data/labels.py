@@ -134,6 +134,13 @@ def find_labels(names: Iterable[Any], classes: Sequence[Any]) -> Array:
     return np.array(found, np.int64)
 
 
+def require_label(label: Any, classes: Sequence[Any]) -> int:
+    if (place := int(find_labels([label], classes)[0])) < 0:
+        some = ", ".join(map(repr, classes[:30])) + ", ..." * (len(classes) > 30)
+        raise ValueError(f"the model has no label {label!r}; choose from {some}")
+    return place
+
+
 class Classes:
     """The labels met so far, numbered in order of first sight."""
 

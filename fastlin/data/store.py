@@ -11,10 +11,14 @@ from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 
 T = TypeVar("T")
-Change = Callable[[Block], Block]  # It may overwrite the block's values, and nothing else.
 Tables = dict[str, Array]
 
 _RUN = 2**22  # Vector operations in one kernel call, so that Ctrl-C never waits long.
+
+
+class Change(Protocol):
+    def __call__(self, block: Block, /) -> Block:
+        """It may overwrite the block's values, and nothing else."""
 
 
 class Notes(Protocol):

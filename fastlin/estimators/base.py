@@ -8,15 +8,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastlin.data.corpus import Corpus
 from fastlin.kernels.numbers import Array
-from fastlin.model import file
 from fastlin.model.metrics import evaluate
 from fastlin.model.model import Model
-from fastlin.options import LearnerOptions, TextOptions, learner_name
+from fastlin.options import LearnerOptions, TextOptions
 from fastlin.training.intake import Examples
-from fastlin.training.resume import resume
+from fastlin.training.resume import change_options, resume
 from fastlin.training.trainer import Reader, Trainer, read_here
-
-_FROZEN = "n_features ngram_range char_ngram_range tokenizer lowercase binary tf weighting norm"
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -57,12 +54,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         trainer = Trainer(text, learner, self._calibrated)
         if self.__sklearn_is_fitted__():
             trainer = self._trainer or resume(self._model._contents, self._calibrated)
-            before, now = file.stored_options(trainer.text), file.stored_options(text)
-            changed = [name for name in _FROZEN.split() if before[name] != now[name]]
-            if changed or learner_name(learner) != learner_name(trainer.learner):
-                name = changed[0] if changed else "the learner"
-                raise ValueError(f"{name} can't change between batches; call fit to start again")
-            trainer.text, trainer.learner, trainer.weights.history = text, learner, self._history
+            change_options(trainer, text, learner)
+            trainer.weights.history = self._history
         try:
             trainer.partial_fit(examples, classes)
         finally:  # A batch that was refused has changed nothing, but one that diverged has.

@@ -37,6 +37,12 @@ class Vocabulary:
         """Replace buckets by their rows, adding those that are new."""
         self.size = assign_rows(indices, self.rows, self._buckets, self.size)
 
+    def find(self, buckets: Array) -> Array:
+        """The buckets' rows, with 0 for those that have none."""
+        return np.where(
+            buckets < len(self.rows), self.rows.take(buckets, mode="clip"), np.uint32(0)
+        )
+
     def widen(self, n_features: int) -> None:
         if n_features > len(self.rows):
             self.rows = grown(self.rows, n_features)

@@ -1,12 +1,13 @@
 """What each feature is worth, from how many rows of each class hold it. See docs/text.md."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlin.data.blocks import grown, slices
-from fastlin.data.store import Piece, Rows
+from fastlin.data.store import InMemory, Piece, Rows
+from fastlin.features.vocabulary import Vocabulary
 from fastlin.kernels import weighting as kernels
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
@@ -15,6 +16,7 @@ from fastlin.options import LearnerOptions, LinearOptions, TextOptions
 from fastlin.threads import each
 
 TF = {"count": kernels.COUNT, "log": kernels.LOG, "binary": kernels.BINARY}
+BY_CLASS = "class", "delta_idf"
 _SLICE = 2**16  # Features whose statistics stay in cache together.
 
 
@@ -88,7 +90,10 @@ class Statistics:
     class_frequency: Array  # classes x features
 
     @classmethod
-    def of(cls, rows: Rows, features: int, classes: int, multilabel: bool) -> "Statistics":
+    def of(
+        cls, rows: Rows, features: int, classes: int, multilabel: bool, weighting: str
+    ) -> "Statistics":
+        classes *= weighting in BY_CLASS
         overall = multilabel or not classes
         totals, sizes = rows.total(add_up, features, classes, overall, False)
         totals[:, 0] = 0
@@ -161,3 +166,28 @@ class Weigh(NamedTuple):
 
         each(work, slices(block.X.indptr, 2**19), self.n_jobs)
         return block
+
+
+def unlearn(
+    block: Block, counted: Statistics, scale: Array, recipe: Recipe, multilabel: bool
+) -> None:
+    """Change weighted rows so that they score as if the statistics had never counted them.
+
+    Their labels have shaped the scale, which makes them look easier than new rows are. A feature's
+    scale enters its score twice: through the row's value, and through the weight learned for it.
+    """
+    own, X = Vocabulary(len(scale)), block.X._replace(indices=block.X.indices.copy())
+    own.assign(X.indices)
+    features, rows = (
+        np.append(np.uint32(0), own.buckets),
+        Rows.of(InMemory(block._replace(X=X)), 0, 1),
+    )
+    theirs = Statistics.of(rows, own.size, len(counted.class_rows), multilabel, recipe.weighting)
+    others = counted.only(features)
+    for part in fields(others):
+        left, taken = getattr(others, part.name), getattr(theirs, part.name)
+        setattr(others, part.name, left - np.minimum(left, taken))
+    before = scale[features]
+    ratio = others.scale(recipe.weighting, 1) / np.where(before == 0, np.float32(1), before)
+    for unit_length in recipe.scaling.unit_length, 0:
+        kernels.weigh_rows(X, ratio, Scaling(kernels.COUNT, unit_length))

@@ -1,4 +1,4 @@
-"""From scores to probabilities, by a map that keeps each row's ranking. See docs/probabilities.md."""
+"""From scores to probabilities, keeping each row's ranking. See docs/probabilities.md."""
 
 from typing import NamedTuple
 
@@ -23,17 +23,29 @@ def _by_class(scores: Array) -> Array:
     return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
 
 
+def _spread(z: Array) -> Array:
+    centred = z - z.mean(1, keepdims=True)
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", centred, centred) / z.shape[1] + 1e-36))
+
+
 class Calibration(NamedTuple):
-    """softmax(slope * scores); with several labels in a row, sigmoid(slope * score + offset)."""
+    """softmax(slope * z * std(z) ** (power - 1)); for several labels, sigmoid(slope * z + offset).
+
+    A power below 1 tempers the rows whose scores lie far apart, as those of long texts can.
+    """
 
     slope: float = 1.0
+    power: float = 1.0
     offset: float = 0.0
     threshold: float = 0.5  # Of several labels, those at least this probable are predicted,
     at_least_one: bool = False  # and the best one always, if every training row had a label.
 
     def probabilities(self, scores: Array, multilabel: bool) -> Array:
-        z = _by_class(self.slope * scores.astype(float))
-        return _sigmoid(z + self.offset) if multilabel else _softmax(z)
+        z = _by_class(scores.astype(float))
+        if multilabel:
+            return _sigmoid(self.slope * z + self.offset)
+        z *= self.slope * (_spread(z)[:, None] ** (self.power - 1) if self.power != 1 else 1)
+        return _softmax(z)
 
     def decide(self, probabilities: Array, threshold: float | None = None) -> Array:
         chosen = probabilities >= (self.threshold if threshold is None else threshold)
@@ -46,7 +58,9 @@ class Calibration(NamedTuple):
         logs = np.log(np.clip(shares, 1e-12, 1 - 1e-12))
         if multilabel:
             return np.asarray((logs - np.log1p(-np.exp(logs)) - self.offset) / self.slope)
-        return np.asarray((np.diff(logs) if len(logs) == 2 else logs) / self.slope)
+        z = (logs - logs.mean()) / self.slope
+        z *= min(_spread(z[None])[0] ** (1 / self.power - 1), 1e20)
+        return np.asarray(np.diff(z) if len(z) == 2 else z)
 
 
 class HeldOut(NamedTuple):
@@ -63,30 +77,37 @@ def calibrate(held: HeldOut, multilabel: bool) -> Calibration:
         return Calibration(at_least_one=multilabel and bool(held.truth.any(1).all()))
     z, weights = _by_class(held.scores).astype(float) / spread, held.weights / held.weights.mean()
     if not multilabel:
-        return Calibration(_temperature(z, held.truth, weights) / spread)
+        slope, power = _temperature(z, held.truth, weights)
+        return Calibration(slope / spread**power, power)
     slope, offset = _platt(z, held.truth, weights)
-    fitted = Calibration(slope / spread, offset, at_least_one=bool(held.truth.any(1).all()))
+    fitted = Calibration(slope / spread, offset=offset, at_least_one=bool(held.truth.any(1).all()))
     return fitted._replace(threshold=_threshold(fitted, held))
 
 
-def _temperature(z: Array, truth: Array, weights: Array) -> float:
-    """The slope of the greatest likelihood, by Newton's method from below.
+def _temperature(z: Array, truth: Array, weights: Array) -> tuple[float, float]:
+    """The slope and power of the greatest likelihood, by Fisher scoring.
 
     As in Platt (1999) the targets fall just short of 1, so that a few rows can't buy certainty.
+    A row whose label looks impossible counts for little, since that label is often wrong.
     """
-    doubt = 2 / (len(z) + 2)
-    wanted = weights @ ((1 - doubt) * (z * truth).sum(1) + doubt * z.mean(1))
-    low, high, slope = 0.01, 1e4, 1.0
-    for _ in range(40):
-        pulled = _softmax(slope * z) * z
-        means = pulled.sum(1)
-        excess, bend = weights @ means - wanted, weights @ ((pulled * z).sum(1) - means**2)
-        low, high = (low, slope) if excess > 0 else (slope, high)
-        guess = slope - excess / max(bend, 1e-12)
-        last, slope = slope, guess if low <= guess <= high else (low * high) ** 0.5
-        if abs(slope - last) < 0.01 * slope:
+    z = (z - z.max(1, keepdims=True)).astype(np.float32)
+    rows, true, doubt = np.arange(len(z)), truth.argmax(1), 2 / (len(z) + 2)
+    wanted = (1 - doubt) * z[rows, true] + doubt * z.mean(1)
+    design = np.column_stack([np.ones(len(z)), np.log(np.maximum(_spread(z), 1e-3))])
+    line, prior = np.zeros(2), np.diag([0.1, 10.0])  # The log of the slope, and the power less 1.
+    for _ in range(25):
+        slopes = np.exp(design @ line)
+        odds = np.exp(np.maximum(slopes.astype(np.float32)[:, None] * z, -60))
+        total, pulled = odds.sum(1), odds * z
+        means, likelihoods = pulled.sum(1) / total, odds[rows, true] / total
+        variances = np.maximum(np.einsum("ij,ij->i", pulled, z) / total - means**2, 0)
+        trust = weights * slopes * likelihoods / (likelihoods + 1e-4)
+        gradient = design.T @ (trust * (means - wanted)) + prior @ line
+        step = np.linalg.solve(design.T * (trust * slopes * variances) @ design + prior, gradient)
+        last, line = line, np.clip(line - step / max(1, abs(step).max()), (-4, -0.75), (6, 0.5))
+        if abs(line - last).max() < 0.02:
             break
-    return float(slope)
+    return float(np.exp(line[0])), float(line[1] + 1)
 
 
 def _platt(z: Array, truth: Array, weights: Array) -> tuple[float, float]:

@@ -148,7 +148,7 @@ def unpack(header: dict[str, Any], tensors: Tensors) -> Contents:
     recipe, calibration = Recipe(**header["recipe"]), Calibration(**header["calibration"])
     _require("auto" not in recipe and _options(TextOptions, header["recipe"]), "recipe")
     _require(1e-60 < calibration.slope < 1e60 and abs(calibration.offset) < 1e30, "calibration")
-    _require(0 <= calibration.threshold <= 1, "calibration")
+    _require(0 <= calibration.threshold <= 1 and 0.1 < calibration.power < 2, "calibration")
     arrays = {name: _get(tensors, name, shape) for name, shape in header["shapes"].items()}
 
     def take(name: str, dtype: Any, *shape: int) -> Array:

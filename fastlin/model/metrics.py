@@ -12,7 +12,7 @@ from fastlin.data.labels import check_weights, code_labels, find_labels, paired
 from fastlin.kernels.numbers import Array
 from fastlin.model.model import Model
 
-_CELLS = 2**22  # Rows by classes that are scored at once.
+CELLS = 2**22  # Rows by classes that are scored at once.
 
 
 class Judged(NamedTuple):
@@ -112,7 +112,7 @@ class Evaluation:
 
 
 def _judge_corpus(model: Model, corpus: Corpus) -> Iterator[Judged]:
-    size = _CELLS // len(model._contents.classes)
+    size = CELLS // len(model._contents.classes)
     with progress.reading("Testing", disk_size(corpus)) as advance:
         for batch in batches(corpus, labelled=True):
             data, labels = batch_data(model, batch), batch.labels

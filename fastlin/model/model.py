@@ -5,15 +5,14 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fastlin.atomic import replacing
 from fastlin.data.labels import label_array
 from fastlin.kernels.numbers import Array
 from fastlin.model import file
 from fastlin.model.contents import Contents
+from fastlin.model.ranking import Ranked, rank
 from fastlin.model.scorer import Scorer
-from fastlin.options import parse_size
+from fastlin.options import HashOptions, checked, parse_size
 
 if TYPE_CHECKING:
     from fastlin.model.explain import Explanation, Feature
@@ -57,14 +56,14 @@ class Model:
         contents = self._contents
         if threshold is None and not contents.multilabel:
             return self._classes.take(self._scorer.best(texts))
-        _check_threshold(threshold or 0)
+        check_threshold(threshold or 0)
         probabilities = self.predict_proba(texts)
         if not contents.multilabel:
             labels = self._classes.astype(object)[probabilities.argmax(1)]
             labels[probabilities.max(1, initial=0) < threshold] = None
             return labels
-        ranked = self._ranked(probabilities, contents.calibration.decide(probabilities, threshold))
-        return [[label for label, _ in row] for row in ranked]
+        ranked = Ranked.of(probabilities, contents.calibration.decide(probabilities, threshold))
+        return [[label for label, _ in row] for row in ranked.pairs(contents.classes)]
 
     def decision_function(self, texts: Any) -> Array:
         """A score for each text and class; for two classes, only that of the second."""
@@ -80,21 +79,8 @@ class Model:
     ) -> list[list[tuple[Any, float]]]:
         """For each text, its `k` best (label, probability) pairs that reach the threshold."""
         _check_count(k)
-        _check_threshold(threshold)
-        probabilities = self.predict_proba(texts)
-        floors = np.sort(probabilities)[:, -min(k, len(self._classes))]
-        chosen = probabilities >= np.maximum(floors, threshold)[:, None]
-        return [row[:k] for row in self._ranked(probabilities, chosen)]
-
-    def _ranked(self, probabilities: Array, chosen: Array) -> list[list[tuple[Any, float]]]:
-        rows, columns = np.nonzero(chosen)
-        values = probabilities[rows, columns]
-        order = np.lexsort((-values, rows))
-        pairs = list(
-            zip(self._classes[columns[order]].tolist(), values[order].tolist(), strict=True)
-        )
-        ends = np.cumsum(chosen.sum(1)).tolist()
-        return [pairs[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
+        check_threshold(threshold)
+        return rank(self.predict_proba(texts), k, threshold).pairs(self._contents.classes)
 
     def explain(self, text: str, label: Any = None) -> "Explanation":
         """Each n-gram's share of one text's score for a label; by default, the best label."""
@@ -103,7 +89,7 @@ class Model:
         return explain(self._contents, self._scorer, text, label)
 
     def top_features(self, texts: Iterable[str], k: int = 10) -> "dict[Any, list[Feature]]":
-        """Each class's `k` strongest n-grams. A model holds only hashes, so they come from `texts`."""
+        """Each class's `k` strongest n-grams, of those in `texts`: a model holds only hashes."""
         from fastlin.model.explain import top_features
 
         _check_count(k)
@@ -122,7 +108,7 @@ class Model:
             target.write(content)
 
 
-def _check_threshold(threshold: Any) -> None:
+def check_threshold(threshold: Any) -> None:
     if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
         raise ValueError(f"threshold must be a probability from 0 to 1, not {threshold!r}")
 
@@ -138,4 +124,5 @@ def _unpickle(header: dict[str, Any], tensors: file.Tensors) -> Model:
 
 def load(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Model:
     """Open a saved model, to score on `n_jobs` threads. Loading runs no code from the file."""
+    checked(HashOptions(n_jobs=n_jobs), HashOptions)
     return Model(file.read_model(path), n_jobs)

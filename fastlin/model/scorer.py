@@ -22,7 +22,7 @@ class Scorer:
         self.hashing, self._n_jobs, self._matrix = settings(contents.text), n_jobs, contents.matrix
         self._columns, self._width = contents.columns, contents.table.shape[1]
         arrays = contents.vocabulary.rows, contents.scale, contents.table, contents.blank()
-        rows, scale, table, blank = (np.require(array, requirements="CW") for array in arrays)
+        rows, scale, table, blank = (np.require(array, requirements=["C", "W"]) for array in arrays)
         scaling, classes = contents.recipe.scaling, len(contents.classes)
         self.tables = scoring.Scorer(rows, scale, table, blank, scaling, classes)
 

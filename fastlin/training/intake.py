@@ -35,6 +35,10 @@ class Examples(NamedTuple):
     matrix: bool = False
 
 
+class TooLargeError(ValueError):
+    pass
+
+
 @cache
 def _machine_memory() -> int:
     sizes = [2**40]
@@ -48,7 +52,7 @@ def check_room(options: TextOptions, features: int, classes: int, multilabel: bo
     size = 4 * features * table_width(classes, multilabel)
     room = parse_size(options.memory) if options.memory else _machine_memory() // 2
     if size > max(room, _SMALL_WEIGHTS):
-        raise ValueError(
+        raise TooLargeError(
             f"the weights alone need at least {size / 1e6:,.0f} MB ({features:,} features by "
             f"{classes:,} classes), and memory allows {room / 1e6:,.0f} MB; raise memory "
             "(--memory) or min_count (--min-count), or lower n_features (--n-features) or "
@@ -62,7 +66,7 @@ class Intake:
     def __init__(self, options: TextOptions, nonnegative: bool) -> None:
         self.options, self._nonnegative = options, nonnegative
         self.vocabulary, self.classes = Vocabulary(1), Classes()
-        self.sizes = np.zeros(0)  # The weight of each class's rows.
+        self.sizes: Array = np.zeros(0)  # The weight of each class's rows.
         self.weight = 0.0
         self.matrix = self.multilabel = False
 
@@ -137,7 +141,7 @@ class Intake:
             return
         if self.matrix:
             for X in chain([first], stream):
-                X = checked_rows(*X, MAX_FEATURES, collector.rows)
+                X = checked_rows(X.indptr, X.indices, X.values, MAX_FEATURES, collector.rows)
                 self.vocabulary.widen(int(X.indices.max(initial=0)) + 1)
                 yield X
         else:

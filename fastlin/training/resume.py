@@ -4,12 +4,15 @@ import copy
 
 import numpy as np
 
-from fastlin.features.weighting import Statistics
+from fastlin.features.weighting import BY_CLASS, Statistics
 from fastlin.kernels.numbers import Array
 from fastlin.model.contents import Contents, dense
+from fastlin.model.file import stored_options
+from fastlin.options import LearnerOptions, TextOptions
 from fastlin.solvers.weights import Weights
 from fastlin.training.trainer import Trainer
 
+_FROZEN = "n_features ngram_range char_ngram_range tokenizer lowercase binary tf weighting norm"
 _SOLVER_TABLES = {
     "iterate": np.float32,
     "squares": np.float32,
@@ -48,7 +51,7 @@ def resume(contents: Contents, calibrated: bool = True) -> Trainer:
     table, numbers = contents.table.copy(), dict(contents.numbers)
     trainer.weights = Weights(classes, contents.multilabel, table, tables, numbers)
     if not contents.matrix:
-        kept = classes * (contents.recipe.weighting in ("class", "delta_idf"))
+        kept = classes * (contents.recipe.weighting in BY_CLASS)
         count = np.uint32 if contents.rows < 2**31 else np.uint64
         trainer.statistics = Statistics(
             int(take("rows", float, 1)[0]),
@@ -58,3 +61,13 @@ def resume(contents: Contents, calibrated: bool = True) -> Trainer:
             take("class_frequency", count, kept, features),
         )
     return trainer
+
+
+def change_options(trainer: Trainer, text: TextOptions, learner: LearnerOptions) -> None:
+    """Set the options for the next batch, refusing any that would change what the weights mean."""
+    before, now = stored_options(trainer.text), stored_options(text)
+    changed = [name for name in _FROZEN.split() if before[name] != now[name]]
+    if changed or type(learner) is not type(trainer.learner):
+        name = changed[0] if changed else "the learner"
+        raise ValueError(f"{name} can't change while a model learns on; train a new model")
+    trainer.text, trainer.learner = text, learner

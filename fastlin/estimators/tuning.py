@@ -1,0 +1,27 @@
+"""The Python face of the search for options."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fastlin.estimators.text import TextClassifier
+from fastlin.training.intake import Examples
+from fastlin.training.tune import Setting, search
+
+
+def tune(
+    texts: Any, labels: Any = None, *, seconds: float = 60, start: TextClassifier | None = None
+) -> TextClassifier:
+    """Search n-grams, weighting, learner and C on validation folds, and fit the best on all rows.
+
+    The options of `start`, or the defaults, stay unless others clearly beat them. The result's
+    `repr` shows what was chosen, and its `trials_` what was tried.
+
+    >>> tune(["good film", "bad film"] * 10, ["good", "bad"] * 10, seconds=0.2)
+    TextClassifier()
+    """
+    texts, labels = (list(it) if isinstance(it, Iterator) else it for it in (texts, labels))
+    given = Setting(*(TextClassifier() if start is None else start)._options())
+    chosen, trials = search(given, Examples(texts, labels), seconds)
+    classifier = TextClassifier._from_options(*chosen).fit(texts, labels)
+    classifier.trials_ = trials
+    return classifier

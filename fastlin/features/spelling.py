@@ -1,0 +1,56 @@
+"""The n-grams of one text in words, in the order in which the kernel lists their buckets."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fastlin.data.blocks import pointers
+from fastlin.features.hashing import Workspace
+from fastlin.features.texts import chunks
+from fastlin.kernels.ngrams import Hashing, trace_text
+from fastlin.kernels.numbers import Array
+
+
+class Spelling:
+    def __init__(self, text: str, hashing: Hashing) -> None:
+        data, offsets = next(chunks([text])).encode()
+        space = Workspace.take(hashing, int(offsets[1]))
+        count, tokens = trace_text(data[: offsets[1]], hashing, space.scratch, space.indices)
+        self.buckets, self._hashing = space.indices[:count].copy(), hashing
+        self._spans = space.scratch.words[:2, :tokens].copy()
+        self._folded = space.scratch.bytes[1, : self._spans.max(initial=0)].tobytes()
+        space.release()
+
+    def _token(self, k: int) -> str:
+        if not 0 <= k < self._spans.shape[1]:
+            return "<s>" if k < 0 else "</s>"
+        return self._folded[self._spans[0, k] : self._spans[1, k]].decode("utf-8", "surrogatepass")
+
+    @cached_property
+    def tokens(self) -> list[str]:
+        return [self._token(k) for k in range(self._spans.shape[1])]
+
+    def ngram(self, at: int) -> tuple[str, range]:
+        """The n-gram of `buckets[at]`, and the tokens that it covers."""
+        count = self._spans.shape[1]
+        for n in range(self._hashing.word_low, self._hashing.word_high + 1):
+            first, many = (0, count) if n == 1 else (-1, max(count + 3 - n, 0))
+            if at < many:
+                covered = range(first + at, first + at + n)
+                inside = range(max(covered.start, 0), min(covered.stop, count))
+                return " ".join(map(self._token, covered)), inside
+            at -= many
+        for n, ends in self._character_ends.items():
+            if at < ends[-1]:
+                k = int(np.searchsorted(ends, at, "right")) - 1
+                padded, at = self.tokens[k] if n == 1 else f" {self.tokens[k]} ", at - ends[k]
+                return f"[{padded[at : at + n]}]", range(k, k + 1)
+            at -= ends[-1]
+        raise IndexError(at)
+
+    @cached_property
+    def _character_ends(self) -> dict[int, Array]:
+        """For each length, how many character n-grams come before each token."""
+        sizes = np.array([len(token) for token in self.tokens], np.int64)
+        lengths = range(self._hashing.char_low, self._hashing.char_high + 1)
+        return {n: pointers(sizes if n == 1 else np.maximum(sizes + 3 - n, 0)) for n in lengths}
