@@ -132,6 +132,7 @@ def fold(
         read += greatest(span, end)
         written += greatest(span, end) + growth
     store(roles, written + 1, load(roles, written + 1) & 0)
+    store(folded, written, load(folded, written) & 0)  # Invalid UTF-8 can be read past its end.
     roles[0] = roles[written + 1 + BLOCK] = 0
     return written
 

@@ -34,17 +34,17 @@ def rows(X):
     return [pairs[start:stop] for start, stop in pairwise(X.indptr)]
 
 
-def tight_space(hashing, size):
+def tight_space(hashing, size, leftover=0xC3):
     entries = most_entries(hashing, size)
     space = Workspace(size, entries, entries)
     for array in space.scratch:
-        array.view(np.uint8).fill(0xC3 if size % 2 else 0xFF)  # What an earlier text could leave.
+        array.view(np.uint8).fill(leftover)  # What an earlier text could leave.
     return space
 
 
-def fast_row(data, options):
+def fast_row(data, options, leftover=0xC3):
     hashing = settings(options)
-    space = tight_space(hashing, len(data))
+    space = tight_space(hashing, len(data), leftover)
     X = Csr(np.empty(2, np.int64), space.indices, space.values)
     hash_rows(np.frombuffer(data, np.uint8), np.array([0, len(data)]), hashing, space.scratch, X)
     return rows(X)[0]
@@ -94,6 +94,11 @@ def test_fuzz_invalid_utf8_gives_rows_that_ignore_their_neighbours():
         assert X.indices.max(initial=0) < options.n_features
         for text, row in zip(texts, rows(X), strict=True):
             assert row == fast_row(text, options), (text, vars(options))
+
+
+def test_a_character_cut_off_at_the_end_of_a_block_ignores_an_earlier_text():
+    data, options = b"x" * 58 + b"\xc3\xffa\xf4", BOTH[1]
+    assert fast_row(data, options, leftover=0) == fast_row(data, options, leftover=0xBF)
 
 
 @pytest.mark.parametrize("options", BOTH)
