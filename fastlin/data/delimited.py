@@ -9,7 +9,7 @@ from fastlin.data.arrays import Mask
 from fastlin.data.fields import Grid, regular_quotes, split
 from fastlin.data.layout import Layout, find_layout
 from fastlin.data.rows import Batch, Faults, Parsed, Request, decodable, joined
-from fastlin.data.streams import MAX_ROW_BYTES, Stream
+from fastlin.data.streams import MAX_ROW_BYTES, TOO_LONG, Stream
 
 _OPEN_QUOTE = 'a quoted field isn\'t closed where it ends; close it, and write " inside it as ""'
 
@@ -49,15 +49,28 @@ def _read(stream: Stream, head: bytes, request: Request, tabs: bool) -> Iterator
 
 
 def _grids(stream: Stream, separator: bytes, quoted: bool) -> Iterator[Grid]:
-    rest, line = b"", 1
+    held: list[bytes] = []
+    line, size, open_size = 1, 0, 0
     for piece in stream:
-        data = rest + piece
-        grid = split(data, line, separator, quoted, final=len(rest) > MAX_ROW_BYTES)
+        held.append(piece)
+        size += len(piece)
+        if size < min(
+            2 * open_size, MAX_ROW_BYTES
+        ):  # Or a long row would be split again and again.
+            stream.line += piece.count(b"\n")
+            continue
+        data = b"".join(held)
+        grid = split(data, line, separator, quoted, final=False)
         rest, line = data[grid.size :], line + grid.lines
+        held, size, open_size = [rest] if rest else [], len(rest), len(rest)
         stream.line = line + rest.count(b"\n")
         yield grid
-    if rest:
-        yield split(rest, line, separator, quoted, final=True)
+        if size > MAX_ROW_BYTES:
+            raise ValueError(
+                f"{stream.name}, line {line}: {TOO_LONG}; split it, or close its quote"
+            )
+    if held:
+        yield split(b"".join(held), line, separator, quoted, final=True)
 
 
 def _check_literal(grid: Grid, file: str) -> bool:

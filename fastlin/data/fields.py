@@ -118,13 +118,13 @@ def _cell(field: bytes) -> str:
 
 def split(data: bytes, line: int, separator: bytes, quoted: bool, final: bool) -> Grid:
     """Cut whole lines, the first of them numbered `line`, into rows and fields."""
-    breaks, separators = find(data, b"\n"), find(data, separator)
-    ends = np.arange(len(breaks))
     quotes = Quotes(_NOWHERE, _NOWHERE, len(data))
     if quoted and b'"' in data:
         quotes = find_quotes(data, separator, final)
-        ends = ends[(np.searchsorted(quotes.marks, breaks) % 2 == 0) & (breaks < quotes.stop)]
-        separators = separators[np.searchsorted(quotes.marks, separators) % 2 == 0]
+    settled = pa.py_buffer(data)[: quotes.stop]
+    breaks, separators = find(settled, b"\n"), find(settled, separator)
+    ends = np.flatnonzero(np.searchsorted(quotes.marks, breaks) % 2 == 0)
+    separators = separators[np.searchsorted(quotes.marks, separators) % 2 == 0]
     firsts = np.concatenate([[0], ends + 1])
     rows = split_lines(data, breaks[ends], line + firsts[:-1])
     size = int(breaks[ends[-1]]) + 1 if len(ends) else 0

@@ -23,11 +23,9 @@ _READERS: dict[str, Callable[[Stream, bytes, Request], Iterator[Parsed]]] = {
     "libsvm": read_libsvm,
 }
 _SIGNS = {
-    "jsonl": re.compile(r'^\s*\{\s*".*\}\s*$'),
+    "jsonl": re.compile(r'^\s*\{\s*"[^"]*"\s*:'),
     "fasttext": re.compile(r"(^|\s)__label__"),
-    "libsvm": re.compile(
-        r"^[-+\d.,]*(\s+(\d+|qid):[-+\d.eE]+)+\s*(#|$)|^#.* (indices|scikit-learn)"
-    ),
+    "libsvm": re.compile(r"^[-+\d.,]*\s+(\d+|qid):[-+\d.eE:\s]+(#|$)|^#.*(indices|scikit-learn)"),
     "tsv": re.compile("\t"),
 }
 
@@ -48,16 +46,12 @@ def named_format(source: Source, request: Request) -> str | None:
 
 def sniff(head: bytes, request: Request, file: str) -> str:
     """Tell the format from the first lines of a file whose name doesn't."""
-    lines = [it for it in head.decode(errors="replace").split("\n")[:200] if it.strip()]
-    if not lines:
+    starts = (line[:10_000].decode(errors="replace") for line in head.split(b"\n", 200)[:200])
+    if not (lines := [line for line in starts if line.strip()]):
         return "fasttext" if request.labelled else "lines"
-    likely = (
-        it
-        for it, sign in _SIGNS.items()
-        if 2 * sum(map(bool, map(sign.search, lines))) > len(lines)
-    )
-    format = next(likely, None)
-    cells = re.split("[\t,;]", lines[0][:10_000])
+    votes = {it: sum(bool(sign.search(line)) for line in lines) for it, sign in _SIGNS.items()}
+    format = next((it for it in votes if 2 * votes[it] > len(lines)), None)
+    cells = re.split("[\t,;]", lines[0])
     known = sum(is_known(cell, request) for cell in cells)
     asked = request.labelled or listed(request.options.text) or request.options.label
     if format == "tsv" and not (known or asked):

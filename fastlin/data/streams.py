@@ -90,21 +90,22 @@ class Stream:
 
     def head(self) -> bytes:
         """The first lines, to learn the format from. They are still to come as pieces."""
-        seen = b""
+        blocks, size, ended = [], 0, True
         for block in self._blocks:
-            seen += block
-            if len(seen) >= HEAD_BYTES and (b"\n" in block or b"\r" in block):
+            blocks.append(block)
+            size += len(block)
+            if size > MAX_ROW_BYTES or (size >= HEAD_BYTES and (b"\n" in block or b"\r" in block)):
+                ended = False
                 break
-            if len(seen) > MAX_ROW_BYTES:
-                break
-        self._blocks = chain([seen], self._blocks)
+        seen = b"".join(blocks)
+        self._blocks = chain(blocks, self._blocks)
         self._refuse_foreign(seen)
         if _ends_lines_with_cr(seen):
             self._blocks = (block.replace(b"\r", b"\n") for block in self._blocks)
             seen = seen.replace(b"\r", b"\n")
-        stop = seen.find(b"\n", HEAD_BYTES) + 1 or len(seen)
-        if stop > MAX_ROW_BYTES:
-            self._check_size(stop - seen.rfind(b"\n", 0, stop - 1), seen.count(b"\n", 0, stop - 1))
+        whole = seen.rfind(b"\n") + 1
+        self._check_size(size - whole, lines_on=seen.count(b"\n") if size > MAX_ROW_BYTES else 0)
+        stop = seen.find(b"\n", HEAD_BYTES) + 1 or (size if ended else whole or size)
         return seen[:stop].removeprefix(codecs.BOM_UTF8).removesuffix(b"\n") + b"\n"
 
     def __iter__(self) -> Iterator[bytes]:

@@ -14,7 +14,7 @@ import pytest
 
 import fastlin
 from fastlin import read
-from fastlin.data import streams
+from fastlin.data import delimited, streams
 from fastlin.data.corpus import batches, disk_size, shards
 
 ROWS = [("good, fine", "007"), ("bad day", "NA"), ("très bien", "007"), ("so so", "NA")]
@@ -216,6 +216,17 @@ def test_the_limit_on_a_row(monkeypatch):
     for name, content in [("a.tsv", TSV), ("a.jsonl", JSONL)]:
         with pytest.raises(ValueError, match="line 5: the row is over the limit"):
             rows(name, content + "x" * 5000)
+    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 1000)
+    assert len(rows("a.csv", "label,text\n" + 'a,"' + "x\n" * 450 + '"\n')) == 1
+    with pytest.raises(ValueError, match="line 2: the row is over the limit"):
+        rows("a.csv", "label,text\n" + 'a,"' + "x\n" * 5000)
+
+
+def test_the_first_bytes_may_end_inside_a_character(monkeypatch):
+    for size in range(14, 40):
+        monkeypatch.setattr(streams, "PIECE_BYTES", size)
+        monkeypatch.setattr(streams, "HEAD_BYTES", size)
+        assert rows("a.csv", "label,text\n" + "a,ééé\n" * 9) == [("ééé", "a")] * 9
 
 
 @pytest.mark.parametrize(
@@ -267,6 +278,8 @@ def test_libsvm():
     ]
     assert found == [([0, 4], [1, -25], "+1"), ([], [], "-1")]
     assert corpus.skipped == 4
+    ((X, y),) = read(saved("a9a", "-1 3:1 11:1 \n+1 2:0.5 \n"))
+    assert (X.sum(), y) == (2.5, ["-1", "+1"])
 
 
 def test_a_folder_for_each_class():

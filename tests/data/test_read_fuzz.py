@@ -117,5 +117,5 @@ def test_scored_json_is_json_with_the_same_values(tmp_path, monkeypatch):
         if summary:
             rows = [json.loads(line) for line in output.read_bytes().split(b"\n")[:-1]]
             assert len(rows) == summary.rows
-            plain = [it for it in rows if isinstance(it["text"], str) and it["text"].isascii()]
+            plain = [it for it in rows if isinstance(it.get("text"), str) and it["text"].isascii()]
             assert all(it["text"] == it["copy"] for it in plain)
