@@ -72,10 +72,11 @@ class HeldOut(NamedTuple):
 
 
 def calibrate(held: HeldOut, multilabel: bool) -> Calibration:
-    spread = float(np.std(_by_class(held.scores), dtype=float)) if held.weights.any() else 0
-    if not spread > 1e-30:
+    z = _by_class(held.scores).astype(float)
+    spread = float(z.std() if multilabel else _spread(z).mean())
+    if not (spread > 1e-15 and held.weights.any()):
         return Calibration(at_least_one=multilabel and bool(held.truth.any(1).all()))
-    z, weights = _by_class(held.scores).astype(float) / spread, held.weights / held.weights.mean()
+    z, weights = z / spread, held.weights / held.weights.mean()
     if not multilabel:
         slope, power = _temperature(z, held.truth, weights)
         return Calibration(slope / spread**power, power)

@@ -42,7 +42,7 @@ class Setting(NamedTuple):
         return f"{self.features()} {recipe} {type(self.learner)} {vars(self.learner)}"
 
     def changes(self, start: "Setting") -> dict[str, Any]:
-        """The options that differ from those of `start`, or from the defaults of another learner."""
+        """The options that differ from those of `start`, or from another learner's defaults."""
         same = type(self.learner) is type(start.learner)
         before = vars(start.text) | vars(start.learner if same else type(self.learner)())
         changed = {
@@ -132,7 +132,7 @@ def _beats(marks: Array, others: Array) -> bool:
 
 
 def search(start: Setting, examples: Examples, seconds: float) -> Outcome:
-    """Climb one option at a time, leaving time for the final fit. Keep `start` unless it is beaten."""
+    """Climb one option at a time, leaving time for the final fit. `start` wins unless beaten."""
     if not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
         raise ValueError(f"seconds must be a number above 0, not {seconds!r}")
     began, validator = time.perf_counter(), _Validator(examples)

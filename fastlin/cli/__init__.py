@@ -1,0 +1,68 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import fastlin
+from fastlin.cli.learn import compress, train, tune
+from fastlin.cli.look import explain, info, test
+from fastlin.cli.output import say
+from fastlin.cli.score import predict
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in train, test, predict, explain, tune, compress, info:
+    app.command()(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fastlin {fastlin.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _fastlin(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Fast linear text classification."""
+
+
+def _warn(message: Any, *details: Any, **more: Any) -> None:
+    say(f"warning: {message}")
+
+
+def _fail(error: BaseException) -> None:
+    message = str(error)
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    elif isinstance(error, MemoryError):
+        message = f"out of memory; try a lower --memory or a higher --min-count. {error}"
+    say(f"error: {message}")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # To clean up.
+    warnings.showwarning = _warn
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        try:
+            app(prog_name="fastlin")
+        finally:
+            sys.stdout.flush()
+    except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes again as it ends.
+        if not isinstance(error, BrokenPipeError):
+            _fail(error)
+            sys.exit(1)

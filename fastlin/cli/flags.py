@@ -1,0 +1,101 @@
+"""Flags, made from the declarations of the library's options."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import Field, fields
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+F = TypeVar("F", bound=Callable[..., None])
+
+Files = Annotated[
+    list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs; - is stdin.")
+]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Threads = Annotated[int | None, typer.Option("--n-jobs", help="Threads; every core by default.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")
+]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def typed(value: Any) -> str:
+    """A value as it is typed after its flag."""
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
+
+
+def _parameter(option: Field[Any], panel: str) -> Parameter:
+    declared, names, help = str(option.type), [flag(option.name)], option.metadata["help"]
+    kind: Any = str | None
+    if "bool" in declared:
+        names, kind = [f"{names[0]}/{flag('no_' + option.name)}"], bool | None
+    elif "Sequence" in declared:
+        help, kind = f"{help} Repeatable.", list[str] | None
+    elif "Mapping" in declared:
+        help += " balanced, or pairs such as spam=3,ham=1."
+    elif re.fullmatch(r"('\w+', )+('\w+'|None)", words := option.metadata["allowed"].words):
+        help += " One of {}.".format(words.removesuffix(", None").replace("'", ""))
+    info = typer.Option(
+        None,
+        *names,
+        *["-C"] * (option.name == "C"),
+        help=help,
+        metavar=None if "bool" in declared else "LOW,HIGH" if "tuple" in declared else "VALUE",
+        show_default=option.default is not None and typed(option.default),
+        rich_help_panel=panel,
+    )
+    return Parameter(option.name, Parameter.KEYWORD_ONLY, default=info, annotation=kind)
+
+
+def with_flags(**panels: list[type]) -> Callable[[F], F]:
+    """Give a command's `**given` a flag for each option of these classes, None if left out."""
+
+    def decorate(command: F) -> F:
+        own = signature(command)
+        parameters = {k: p for k, p in own.parameters.items() if p.kind is not p.VAR_KEYWORD}
+        for panel, kinds in panels.items():
+            for option in (each for kind in kinds for each in fields(kind)):
+                if option.name not in parameters:
+                    parameters[option.name] = _parameter(option, panel)
+        command.__signature__ = own.replace(parameters=list(parameters.values()))  # type: ignore[attr-defined]
+        command.__annotations__ = {name: each.annotation for name, each in parameters.items()}
+        return command
+
+    return decorate
+
+
+def _pair(text: str) -> tuple[int, ...]:
+    low, high = re.split(r"\s*[-, ]\s*", text.strip("()"))
+    return int(low), int(high)
+
+
+def _weights(text: str) -> dict[str, float]:
+    return {k: float(v) for k, v in (pair.rsplit("=", 1) for pair in text.split(","))}
+
+
+def _value(option: Field[Any], text: Any) -> Any:
+    """The first reading of the text that the option allows."""
+    if not isinstance(text, str):
+        return text if isinstance(text, bool) else [_value(option, each) for each in text]
+    allowed = option.metadata["allowed"]
+    readers: list[Callable[[str], Any]] = [int, float, str, str.lower, _pair, _weights]
+    for reader in [*readers, lambda text: {"none": None}[text.lower()]]:
+        with suppress(KeyError, ValueError):
+            if allowed.test(value := reader(text)):
+                return value
+    words = allowed.words.replace("(low, high)", "such as 1,2")
+    raise ValueError(f"{flag(option.name)} must be {words}, not {text!r}")
+
+
+def chosen(kind: type, given: dict[str, Any]) -> dict[str, Any]:
+    """The values of the flags that were passed, for the options of one class."""
+    passed = (each for each in fields(kind) if given.get(each.name) not in (None, [], ()))
+    return {option.name: _value(option, given[option.name]) for option in passed}

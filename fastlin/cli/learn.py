@@ -1,0 +1,170 @@
+"""The commands that write a model."""
+
+import time
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import fastlin
+from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, chosen, flag, typed, with_flags
+from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
+from fastlin.cli.output import announce_compiling, report_skipped, show, table
+from fastlin.data.options import ReadOptions
+from fastlin.escapes import printable
+from fastlin.options import LEARNERS, LearnerOptions, TextOptions, checked, learner_name
+
+if TYPE_CHECKING:
+    from fastlin.training.trainer import Trainer
+
+Output = Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The file to write.")]
+Learner = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help=f"One of {', '.join(LEARNERS)}.", rich_help_panel="Learner"),
+]
+_training_flags = with_flags(
+    Input=[ReadOptions], Features=[TextOptions], Learner=[*LEARNERS.values()]
+)
+
+
+def _options(
+    name: str | None, given: dict[str, Any], earlier: "Trainer | None" = None
+) -> tuple[TextOptions, LearnerOptions]:
+    """The flags laid over the defaults, or over the options of an earlier model."""
+    name = name.lower() if name else learner_name(earlier.learner) if earlier else "linear"
+    if (kind := LEARNERS.get(name)) is None:
+        raise ValueError(f"--learner must be {', '.join(LEARNERS)}, not {name!r}")
+    known = {each.name for each in fields(kind) + fields(TextOptions)}
+    for other, its in LEARNERS.items():
+        if stray := sorted(chosen(its, given).keys() - known):
+            raise ValueError(f"--learner {name} would ignore {flag(stray[0])}; it is for {other}")
+    text = earlier.text if earlier else TextOptions()
+    text = replace(replace(text, verbose=True), **chosen(TextOptions, given))
+    learner = earlier.learner if earlier and type(earlier.learner) is kind else kind()
+    return checked(text, TextOptions), checked(replace(learner, **chosen(kind, given)), kind)
+
+
+def _save(
+    trainer: "Trainer", corpus: Any, output: Path, began: float
+) -> tuple[dict[str, Any], str]:
+    fastlin.Model(trainer.contents()).save(output)
+    report_skipped(corpus)
+    result = {
+        "rows": corpus.rows,
+        "skipped": corpus.skipped,
+        "classes": trainer.classes,
+        "multilabel": trainer.weights.multilabel,
+        "features": trainer.vocabulary.size - 1,
+        "history": trainer.weights.history,
+        "seconds": time.perf_counter() - began,
+        "bytes": output.stat().st_size,
+    }
+    return result, (
+        f"Trained on {corpus.rows:,} rows of {len(trainer.classes):,} classes in "
+        f"{result['seconds']:.1f} s, and saved {printable(output)} ({result['bytes']:,} bytes)."
+    )
+
+
+@_training_flags
+def train(
+    files: Files,
+    output: Output,
+    learner: Learner = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="MODEL", help="Go on learning from this model.")
+    ] = None,
+    dev: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Rows to score after each pass.")
+    ] = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    **given: Any,
+) -> None:
+    """Train a model on labelled files."""
+    from fastlin.training import resume as resuming
+    from fastlin.training.intake import Examples
+    from fastlin.training.trainer import Trainer
+
+    began, corpus = time.perf_counter(), open_corpus(files, given)
+    watched = open_corpus(dev, given) if dev else None
+    check_output(output, corpus, watched)
+    if resume:
+        if dev or scheduler:
+            raise ValueError("--resume learns in one go, here; drop --dev and --scheduler")
+        trainer = resuming.resume(open_model(resume)._contents)
+        resuming.change_options(trainer, *_options(learner, given, trainer))
+        trainer.partial_fit(Examples(corpus))
+    else:
+        announce_compiling()
+        trainer = Trainer(*_options(learner, given))
+        examples = Examples(corpus), Examples(watched) if watched else None
+        if scheduler:
+            from fastlin.cluster import reading_on
+
+            with open_cluster(scheduler) as client, reading_on(client) as read:
+                trainer.fit(*examples, read)
+        else:
+            trainer.fit(*examples)
+    result, text = _save(trainer, corpus, output, began)
+    show(result, as_json, text)
+
+
+def _as_flags(options: dict[str, Any]) -> str:
+    return " ".join(f"{flag(k)} {typed(v)}" for k, v in options.items()) or "(no change)"
+
+
+@_training_flags
+def tune(
+    files: Files,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="MODEL", help="Train and save the best."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(help="The time budget.")] = 60,
+    learner: Learner = None,
+    as_json: Json = False,
+    **given: Any,
+) -> None:
+    """Search n-grams, weighting, learner and C, starting from the flags given."""
+    from fastlin.training.intake import Examples
+    from fastlin.training.trainer import Trainer
+    from fastlin.training.tune import Setting, search
+
+    announce_compiling()
+    began, corpus = time.perf_counter(), open_corpus(files, given)
+    start = Setting(*_options(learner, given))
+    if output:
+        check_output(output, corpus)
+    best, trials = search(start, Examples(corpus), seconds)
+    result = {"options": best.changes(start), "trials": trials}
+    shown = [trials[0], *sorted(trials[1:], key=lambda trial: -trial["score"])[:8]]
+    rows = [(f"{trial['score']:.2%}", _as_flags(trial["options"])) for trial in shown]
+    lines = [table([("score", f"options ({len(trials)} tried)"), *rows], numbers=False), ""]
+    kept = "Kept the starting options: nothing clearly beat them."
+    lines.append(f"Chose: {_as_flags(best.changes(start))}" if best is not start else kept)
+    if output:
+        trainer = Trainer(*best)
+        trainer.fit(Examples(corpus))
+        saved, text = _save(trainer, corpus, output, began)
+        result, lines = result | saved, [*lines, text]
+    else:
+        report_skipped(corpus)
+    show(result, as_json, "\n".join(lines))
+
+
+def compress(
+    model: ModelFile,
+    output: Output,
+    max_bytes: Annotated[str, typer.Option(metavar="SIZE", help="The largest file.")] = "2MB",
+    as_json: Json = False,
+) -> None:
+    """Prune and round a model until its file is small."""
+    full = open_model(model)
+    check_output(output, model)
+    small = full.compress(max_bytes)
+    small.save(output)
+    kept, features = (len(each._contents.table) - 1 for each in (small, full))
+    size = output.stat().st_size
+    text = f"Kept {kept:,} of {features:,} features in {printable(output)} ({size:,} bytes)."
+    show({"bytes": size, "features": kept}, as_json, text)

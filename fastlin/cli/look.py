@@ -1,0 +1,129 @@
+"""The commands that look at a model."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fastlin import progress
+from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, Threads, with_flags
+from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
+from fastlin.cli.output import report_skipped, show, table
+from fastlin.data.options import ReadOptions
+
+_SAMPLE_BYTES = 50_000_000
+
+
+def _summary_text(summary: dict[str, Any], multilabel: bool) -> str:
+    from fastlin.model.metrics import class_rows, headlines
+
+    return f"{table(class_rows(summary))}\n\n{table(headlines(summary, multilabel))}"
+
+
+@with_flags(Input=[ReadOptions])
+def test(
+    model: ModelFile,
+    files: Files,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")
+    ] = None,
+    scheduler: Scheduler = None,
+    n_jobs: Threads = None,
+    as_json: Json = False,
+    **given: Any,
+) -> None:
+    """Measure a model on labelled files."""
+    from fastlin.model.metrics import count_corpus
+
+    loaded, corpus = open_model(model, n_jobs), open_corpus(files, given)
+    if report and scheduler:
+        raise ValueError("--report is made on this machine; drop --scheduler, or test a sample")
+    with progress.shown(True), open_cluster(scheduler) as client:
+        if report:
+            from fastlin.report import write_report
+
+            check_output(report, corpus, model)
+            evaluation = write_report(loaded, corpus, report, title=model.name)
+        elif client:
+            from fastlin.cluster import evaluate_on
+
+            evaluation = evaluate_on(client, loaded, corpus).finish()
+        else:
+            evaluation = count_corpus(loaded, corpus).finish()
+    report_skipped(corpus)
+    summary = evaluation.summary() | {"skipped": corpus.skipped}
+    show(summary, as_json, _summary_text(summary, loaded._contents.multilabel))
+
+
+def _sample(corpus: Any) -> list[str]:
+    from fastlin.data.corpus import batches
+
+    texts, size = [], 0
+    for batch in batches(corpus, labelled=False):
+        if batch.texts is None:
+            raise ValueError("--sample needs text, and a LIBSVM file has none")
+        texts += batch.texts.to_pylist()
+        if (size := size + batch.texts.nbytes) > _SAMPLE_BYTES:
+            break
+    return texts
+
+
+@with_flags(Input=[ReadOptions])
+def explain(
+    model: ModelFile,
+    texts: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="TEXT...", help="Texts; - is a text on each line of stdin."),
+    ] = None,
+    for_label: Annotated[
+        str | None, typer.Option("--for", metavar="LABEL", help="Not the best label, but this.")
+    ] = None,
+    sample: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="List each class's strongest n-grams in this text."),
+    ] = None,
+    top_k: Annotated[int, typer.Option(help="How many n-grams for each class.")] = 10,
+    as_json: Json = False,
+    **given: Any,
+) -> None:
+    """Show why a text gets its label, or each class's strongest n-grams."""
+    from rich.console import Console
+
+    from fastlin.data.labels import require_label
+
+    loaded = open_model(model)
+    if bool(texts) == bool(sample):
+        raise ValueError("give either texts to explain, or --sample FILE for the strongest n-grams")
+    if sample:
+        classes = loaded._contents.classes
+        wanted = classes if for_label is None else [classes[require_label(for_label, classes)]]
+        found = loaded.top_features(_sample(open_corpus(sample, given)), top_k)
+        features = [{"label": k, **each._asdict()} for k in wanted for each in found[k]]
+        rows = [(it["label"], f"{it['weight']:.3f}", " | ".join(it["ngrams"])) for it in features]
+        show(features, as_json, table([("label", "weight", "n-grams of one bucket"), *rows], False))
+    for text in (line.rstrip("\n") for line in sys.stdin) if texts == ["-"] else texts or []:
+        explanation = loaded.explain(text, for_label)
+        if as_json:
+            print(json.dumps({k: v for k, v in vars(explanation).items() if k[0] != "_"}))
+        else:
+            Console(highlight=False).print(explanation, "", sep="\n")
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{k}={json.dumps(v, separators=(',', ':'))}" for k, v in value.items())
+        return " ".join(pairs).replace('"', "")
+    if isinstance(value, list):
+        return f"{len(value):,}: " + ", ".join(map(str, value[:20])) + ", ..." * (len(value) > 20)
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def info(model: ModelFile, as_json: Json = False) -> None:
+    """Describe a model."""
+    from fastlin.model.file import describe
+
+    facts = describe(open_model(model)._contents) | {"bytes": model.stat().st_size}
+    rows = [(name.replace("_", " "), _in_words(value)) for name, value in facts.items()]
+    show(facts, as_json, table(rows, numbers=False))

@@ -1,0 +1,55 @@
+"""What commands print. Results go to stdout and everything else to stderr, with no escapes."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from fastlin.escapes import printable
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def show(result: Any, as_json: bool, text: str) -> None:
+    print(json.dumps(result) if as_json else text)
+
+
+def table(rows: Sequence[Sequence[Any]], numbers: bool = True) -> str:
+    """Align columns: the first to the left, and the others to the right if they are `numbers`."""
+    from rich.cells import cell_len
+
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def pad(column: int, cell: str) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        return space + cell if column and numbers else cell + space
+
+    return "\n".join("  ".join(map(pad, range(len(row)), row)).rstrip() for row in cells)
+
+
+def report_skipped(source: Any) -> None:
+    if source.skipped:
+        say(f"warning: skipped {source.skipped:,} bad row{'s' * (source.skipped > 1)}:")
+        for problem in source.problems:
+            say(f"  {problem}")
+
+
+def announce_compiling() -> None:
+    """Say why the first run is slow, if a kernel turns out not to be in the cache."""
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc, unused-ignore]
+        said = False
+
+        def on_start(self, details: Any) -> None:
+            if not self.said:
+                self.said = True
+                say("Compiling kernels for this CPU. They are cached, so later runs start at once.")
+
+        def on_end(self, details: Any) -> None:
+            pass
+
+    event.register("numba:compile", Announcer())

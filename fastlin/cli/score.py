@@ -1,0 +1,89 @@
+"""The command that scores rows."""
+
+import hashlib
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fastlin import progress
+from fastlin.cli.flags import Json, ModelFile, Scheduler, Threads, chosen, flag, with_flags
+from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
+from fastlin.cli.output import report_skipped, show
+from fastlin.data.options import ReadOptions, WriteOptions
+
+
+@with_flags(Input=[ReadOptions], Output=[WriteOptions])
+def predict(
+    model: ModelFile,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="FILE...", help="Files, folders or globs; - or none is stdin."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "-o", "--output", metavar="PATH", help="Write whole rows: to a file, a folder/ or -."
+        ),
+    ] = None,
+    top_k: Annotated[int | None, typer.Option(min=1, help="Give this many labels.")] = None,
+    threshold: Annotated[
+        float | None, typer.Option(min=0, max=1, help="Leave out what is less probable.")
+    ] = None,
+    keep: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Write only rows where this label reaches --threshold."),
+    ] = None,
+    scheduler: Scheduler = None,
+    n_jobs: Threads = None,
+    as_json: Json = False,
+    **given: Any,
+) -> None:
+    """Print each row's label and probability, or write the rows with them."""
+    from fastlin.model.predictions import Predictor
+
+    corpus, writing = open_corpus(files or ["-"], given), chosen(WriteOptions, given)
+    predictor = Predictor(open_model(model, n_jobs), top_k, threshold, keep)
+    if output is None:
+        if stray := [*writing, *["keep"] * (keep is not None), *["scheduler"] * bool(scheduler)]:
+            raise ValueError(f"{flag(stray[0])} needs -o, with a file or a folder to write rows to")
+        return _print_lines(corpus, predictor, as_json)
+    if Path(output).is_file():
+        check_output(Path(output), model)
+    with open(model, "rb") as file:
+        mark = repr((hashlib.file_digest(file, "sha256").hexdigest(), top_k, threshold, keep))
+    summary = _write_rows(corpus, output, predictor, WriteOptions(**writing), mark, scheduler)
+    report_skipped(summary)
+    if output != "-":
+        text = f"Scored {summary.rows:,} rows and kept {summary.kept:,}."
+        text += f" Files written: {summary.written:,}; already done: {summary.reused:,}."
+        show(summary._asdict(), as_json, text)
+
+
+def _print_lines(corpus: Any, predictor: Any, as_json: bool) -> None:
+    from fastlin.data.corpus import batches, disk_size
+
+    size = disk_size(corpus)
+    quiet = sys.stdout.isatty() or size is None
+    with progress.shown(not quiet), progress.reading("Scoring", size) as advance:
+        for batch in batches(corpus, labelled=False):
+            print(predictor.lines(batch, as_json), end="", flush=True)
+            advance(batch.rows, batch.consumed)
+    report_skipped(corpus)
+
+
+def _write_rows(
+    corpus: Any, output: str, scorer: Any, options: WriteOptions, mark: str, scheduler: str | None
+) -> Any:
+    from fastlin.cluster import runner
+    from fastlin.data.corpus import disk_size
+    from fastlin.data.shards import run_here, score_shards
+
+    with (
+        open_cluster(scheduler) as client,
+        progress.shown(output != "-"),
+        progress.reading("Scoring", disk_size(corpus)) as advance,
+    ):
+        run = runner(client) if client else run_here
+        return score_shards(corpus, output, scorer, options, mark, advance, run)
