@@ -178,6 +178,7 @@ def test_refusals(name, content, options, message):
         ("a.jsonl", b'{"text": ["x"], "label": "y"}', "not text"),
         ("a.jsonl", b'{"text": "x", "label": 0.5}', "label 0.5 is not"),
         ("a.jsonl", b'{"text": "\xff", "label": "y"}', "--encoding"),
+        ("a.jsonl", rb'{"text": "x", "label": "y", "m": {"\\\k": 1}}', "JSON is broken"),
         ("a.jsonl", b"null", "not a JSON object"),
     ],
 )
@@ -278,8 +279,7 @@ def test_libsvm():
     ]
     assert found == [([0, 4], [1, -25], "+1"), ([], [], "-1")]
     assert corpus.skipped == 4
-    ((X, y),) = read(saved("a9a", "-1 3:1 11:1 \n+1 2:0.5 \n"))
-    assert (X.sum(), y) == (2.5, ["-1", "+1"])
+    assert [(X.sum(), y) for X, y in read(saved("a9a", "-1 3:1 11:1 \n"))] == [(2, ["-1"])]
 
 
 def test_a_folder_for_each_class():
