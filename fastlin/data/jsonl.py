@@ -130,16 +130,6 @@ def _label_type(rows: pa.Array, keys: Keys) -> pa.DataType:
     return _TYPES.get(type(label), pa.string())
 
 
-def _escapes_are_valid(data: pa.Buffer) -> bool:
-    """Arrow checks all the JSON that it skips, except for the escapes in nested names."""
-    view, slashes = np.frombuffer(data, np.uint8), arrays.find(data, b"\\")
-    runs = np.maximum.accumulate(np.where(np.diff(slashes, prepend=-2) > 1, slashes, 0))
-    letters = slashes[(slashes - runs) % 2 == 0] + 1
-    digits = view.take(letters[view[letters] == ord("u"), None] + np.arange(1, 5), mode="clip")
-    hexadecimal = np.isin(digits, list(b"0123456789abcdefABCDEF")).all()
-    return bool(hexadecimal and np.isin(view[letters], list(b'"\\/bfnrtu')).all())
-
-
 def _with_arrow(rows: pa.Array, fields: _Fields) -> Batch | None:
     # Arrow ignores line breaks. With these ends, as many objects as lines means one on each.
     if not pc.all(pc.and_(pc.starts_with(rows, "{"), pc.ends_with(rows, "}"))).as_py():
@@ -159,7 +149,7 @@ def _with_arrow(rows: pa.Array, fields: _Fields) -> Batch | None:
         found = {k: pc.struct_field(it, list(k[1:])) if k[1:] else it for k, it in found.items()}
     except pa.ArrowException:
         return None
-    if len(table) != len(rows) or not _escapes_are_valid(data):
+    if len(table) != len(rows):
         return None
     texts = joined([found[keys] for keys in fields.texts])
     return Batch(texts, labels=found[fields.label] if fields.label else None)

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,11 +115,16 @@ def _unquoted(text: str) -> str:
 
 def members(line: str) -> Iterator[tuple[str, str]]:
     """The name and the JSON, as it was written, of each field of an object."""
+    if not line.startswith("{"):
+        return
     at = 0
-    while match := _MEMBER.match(line, at):
-        at = _DECODER.raw_decode(line, match.end())[1]
-        name = _unquoted(match[1]) if "\\" in match[1] else match[1][1:-1]
-        yield name, line[match.end() : at]
+    with suppress(json.JSONDecodeError):
+        while match := _MEMBER.match(line, at):
+            at = _DECODER.raw_decode(line, match.end())[1]
+            name = _unquoted(match[1]) if "\\" in match[1] else match[1][1:-1]
+            yield name, line[match.end() : at]
+    if line[max(at, 1) :].strip() != "}":  # Arrow lets a few faults by in fields that it skips.
+        raise ValueError(f"the JSON is broken in the row that starts {line[:80]!r}; mend it")
 
 
 def json_columns(objects: pa.Array, limit: int) -> dict[str, Values]:
@@ -152,7 +158,7 @@ def typed(values: Values) -> Values:
     """A raw column in an Arrow type, if one holds every value."""
     if not values.raw:
         return values
-    try:
+    with suppress(pa.ArrowException, OverflowError, ValueError, TypeError):
         items = json.loads(f"[{','.join(values.array.fill_null('null').to_pylist())}]")
         if not items:
             return Values(pa.nulls(0))
@@ -160,6 +166,4 @@ def typed(values: Values) -> Values:
             array = pa.array(items)
             if isinstance(array, pa.Array) and _same(array.to_pylist(), items):
                 return Values(array)
-    except (pa.ArrowException, OverflowError, ValueError, TypeError):
-        pass
     return values

@@ -178,7 +178,6 @@ def test_refusals(name, content, options, message):
         ("a.jsonl", b'{"text": ["x"], "label": "y"}', "not text"),
         ("a.jsonl", b'{"text": "x", "label": 0.5}', "label 0.5 is not"),
         ("a.jsonl", b'{"text": "\xff", "label": "y"}', "--encoding"),
-        ("a.jsonl", rb'{"text": "x", "label": "y", "m": {"\\\k": 1}}', "JSON is broken"),
         ("a.jsonl", b"null", "not a JSON object"),
     ],
 )

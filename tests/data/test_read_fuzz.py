@@ -115,7 +115,12 @@ def test_scored_json_is_json_with_the_same_values(tmp_path, monkeypatch):
             corpus = read(source, text="text", skip_bad_rows=True)
             summary = score_shards(corpus, output, scorer, WriteOptions(columns=columns), "")
         if summary:
-            rows = [json.loads(line) for line in output.read_bytes().split(b"\n")[:-1]]
-            assert len(rows) == summary.rows
-            plain = [it for it in rows if isinstance(it.get("text"), str) and it["text"].isascii()]
-            assert all(it["text"] == it["copy"] for it in plain)
+            lines = output.read_bytes().split(b"\n")[:-1]
+            assert len(lines) == summary.rows
+            for line in lines:
+                kept, _, copy = line.rpartition(b',"copy":')
+                if columns is None:
+                    assert kept in source.read_bytes()
+                    assert isinstance(json.loads(copy[:-1]), str)
+                elif isinstance(text := json.loads(line).get("text"), str) and text.isascii():
+                    assert text == json.loads(copy[:-1])

@@ -197,6 +197,12 @@ def test_only_kept_rows_are_written(output, wanted):
     assert [text for texts, _ in read(output) for text in texts] == wanted
 
 
+@pytest.mark.parametrize("field", ['null"1"', r'{"\k": 1}'])
+def test_a_broken_field_that_is_not_scored_is_never_converted(field):
+    with pytest.raises(ValueError, match="JSON is broken"):
+        convert("a.jsonl", f'{{"text": "a", "x": {field}, "y": 1}}', "b.csv")
+
+
 def test_an_empty_input_gives_an_empty_output():
     assert convert("a.jsonl", "", "b.jsonl.gz") == ""
     assert gzip.open("b.jsonl.gz").read() == b""  # noqa: SIM115
