@@ -10,7 +10,7 @@ import typer
 
 import fastlin
 from fastlin.cli.learn import compress, train, tune
-from fastlin.cli.look import explain, info, test
+from fastlin.cli.look import explain, info, measure
 from fastlin.cli.output import say
 from fastlin.cli.score import predict
 
@@ -20,8 +20,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in train, test, predict, explain, tune, compress, info:
-    app.command()(_command)
+for _command in train, measure, predict, explain, tune, compress, info:
+    app.command("test" if _command is measure else None)(_command)
 
 
 def _show_version(wanted: bool) -> None:

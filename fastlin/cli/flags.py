@@ -87,7 +87,8 @@ def _value(option: Field[Any], text: Any) -> Any:
         return text if isinstance(text, bool) else [_value(option, each) for each in text]
     allowed = option.metadata["allowed"]
     readers: list[Callable[[str], Any]] = [int, float, str, str.lower, _pair, _weights]
-    for reader in [*readers, lambda text: {"none": None}[text.lower()]]:
+    readers.append(lambda text: {"none": None}[text.lower()])
+    for reader in readers:
         with suppress(KeyError, ValueError):
             if allowed.test(value := reader(text)):
                 return value

@@ -23,7 +23,7 @@ def _summary_text(summary: dict[str, Any], multilabel: bool) -> str:
 
 
 @with_flags(Input=[ReadOptions])
-def test(
+def measure(
     model: ModelFile,
     files: Files,
     report: Annotated[

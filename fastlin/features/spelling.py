@@ -1,6 +1,7 @@
 """The n-grams of one text in words, in the order in which the kernel lists their buckets."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -43,14 +44,24 @@ class Spelling:
         for n, ends in self._character_ends.items():
             if at < ends[-1]:
                 k = int(np.searchsorted(ends, at, "right")) - 1
-                padded, at = self.tokens[k] if n == 1 else f" {self.tokens[k]} ", at - ends[k]
-                return f"[{padded[at : at + n]}]", range(k, k + 1)
+                word, tokens = self._words[k]
+                return (
+                    f"[{(word if n == 1 else f' {word} ')[at - ends[k] : at - ends[k] + n]}]",
+                    tokens,
+                )
             at -= ends[-1]
         raise IndexError(at)
 
     @cached_property
+    def _words(self) -> list[tuple[str, range]]:
+        """The runs of tokens that touch, inside which character n-grams are taken."""
+        gaps = np.flatnonzero(self._spans[0, 1:] > self._spans[1, :-1]) + 1
+        runs = pairwise([0, *gaps.tolist(), len(self.tokens)])
+        return [("".join(self.tokens[start:stop]), range(start, stop)) for start, stop in runs]
+
+    @cached_property
     def _character_ends(self) -> dict[int, Array]:
-        """For each length, how many character n-grams come before each token."""
-        sizes = np.array([len(token) for token in self.tokens], np.int64)
+        """For each length, how many character n-grams come before each word."""
+        sizes = np.array([len(word) for word, _ in self._words], np.int64)
         lengths = range(self._hashing.char_low, self._hashing.char_high + 1)
         return {n: pointers(sizes if n == 1 else np.maximum(sizes + 3 - n, 0)) for n in lengths}

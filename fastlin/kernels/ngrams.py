@@ -81,7 +81,7 @@ def _list_character_ngrams(units: Array, size: int, hashing: Hashing, out: Array
 
 @inline
 def _spell(folded: Array, starts: Array, ends: Array, units: Array) -> int:
-    """Make units of the tokens' characters, with an edge around each token."""
+    """Make units of the tokens' characters, with an edge around each run of tokens that touch."""
     units[0] = CHARACTER_EDGE
     size = 1
     for token in range(len(starts)):
@@ -92,7 +92,7 @@ def _spell(folded: Array, starts: Array, ends: Array, units: Array) -> int:
             size += 1
             at += step
         units[u64(size)] = CHARACTER_EDGE
-        size += 1
+        size += token + 1 == len(starts) or starts[token + 1] > ends[token]
     return size
 
 

@@ -1,18 +1,22 @@
 """Runs the scoring kernels on threads."""
 
+from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from fastlin.data.matrices import csr_or_dense, matrix_slices
-from fastlin.features.hashing import Workspace, settings
+from fastlin.features.hashing import Workspace, most_entries, settings
 from fastlin.features.texts import Chunk, chunks
 from fastlin.kernels import scoring
+from fastlin.kernels.compile import bound
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
 from fastlin.model.contents import Contents
 from fastlin.threads import imap
+
+_SHORT = 4096  # Bytes.
 
 
 class Scorer:
@@ -24,6 +28,7 @@ class Scorer:
         arrays = contents.vocabulary.rows, contents.scale, contents.table, contents.blank()
         rows, scale, table, blank = (np.require(array, requirements=["C", "W"]) for array in arrays)
         scaling, classes = contents.recipe.scaling, len(contents.classes)
+        self._calls: deque[tuple[Any, ...]] = deque()
         self.tables = scoring.Scorer(rows, scale, table, blank, scaling, classes)
 
     def scores(self, data: Any) -> Array:
@@ -37,6 +42,35 @@ class Scorer:
     def best(self, data: Any) -> Array:
         """The number of each text's best class."""
         return np.concatenate([np.zeros(0, np.int64), *(best for _, best in self._run(data))])
+
+    def best_of_one(self, text: str) -> int | None:
+        """A short text's best class, by the shortest way, since here Python's work is most of it."""
+        encoded = text.encode("utf-8", "surrogatepass")
+        if len(encoded) > _SHORT or self._matrix:
+            return None
+        try:
+            call = self._calls.pop()
+        except IndexError:
+            call = self._new_call()
+        buffer, offsets, best, score = call
+        buffer[: len(encoded)], offsets[1] = encoded, len(encoded)
+        score()
+        result: int = best[0]
+        self._calls.append(call)
+        return result
+
+    def _new_call(self) -> tuple[Any, ...]:
+        """The kernel, bound to buffers of its own."""
+        buffer, offsets = memoryview(bytearray(_SHORT)), np.zeros(2, np.int64)
+        space = Workspace(
+            _SHORT, most_entries(self.hashing, _SHORT), most_entries(self.hashing, _SHORT)
+        )
+        data, (scores, best) = np.frombuffer(buffer.toreadonly(), np.uint8), self._room(1)
+        work = space.scratch, space.indices, space.values
+        score = bound(
+            scoring.score_texts, data, offsets, self.hashing, self.tables, *work, scores, best
+        )
+        return buffer, offsets.data, best.data, score
 
     def _run(self, data: Any) -> Iterable[tuple[Array, Array]]:
         if not self._matrix:

@@ -8,6 +8,7 @@ from kernels.unicode_tables import CONTROL, SINGLE, SPACE, WORD, fold, kind
 
 _LETTERS = {SPACE: " ", CONTROL: "c", SINGLE: "s", WORD: "w"}
 _PATTERNS = {"word": re.compile(r"w+(?:'w+)*|[s']"), "whitespace": re.compile(r"[^ ]+")}
+_PATTERNS |= {"word run": re.compile(r"[^ c]+"), "whitespace run": _PATTERNS["whitespace"]}
 
 
 @cache
@@ -55,7 +56,7 @@ def row(text, options):
     for n in lengths(options.ngram_range) if words else []:
         hashes += ngram_hashes(units, 0x6A09E667, n)
     for n in lengths(options.char_ngram_range):
-        for word in words:
+        for word in tokens(text, f"{options.tokenizer} run", options.lowercase):
             hashes += ngram_hashes([mix(ord(c), 0, 0) % 2**32 for c in word], 0xBB67AE85, n)
     counts = Counter(value * options.n_features >> 32 for value in hashes)
     return [(bucket, 1 if options.binary else count) for bucket, count in counts.items()]

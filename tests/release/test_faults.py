@@ -1,0 +1,128 @@
+"""Kills, interrupts, threads, forks, and the compile cache. FASTLIN_FUZZ multiplies the kills."""
+
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from corpora import ROOT, command, run, topics, write_jsonl
+
+import fastlin
+
+KILLS = int(3 * float(os.environ.get("FASTLIN_FUZZ", 1))) or 1
+TEXTS, LABELS = topics(30_000)
+
+
+def killed(*arguments):
+    """Run a command whole, and then yield after each kill in the later part of another run."""
+    run(*arguments)
+    start = time.perf_counter()
+    run(*arguments)
+    seconds, chance = time.perf_counter() - start, random.Random(0)
+    for _ in range(KILLS):
+        process = subprocess.Popen(command(*arguments), stdout=subprocess.DEVNULL)
+        time.sleep(seconds * chance.uniform(0.6, 1.05))
+        process.kill()
+        process.wait()
+        yield
+
+
+def test_killing_training_leaves_a_whole_model_and_no_spill(tmp_path):
+    (spill := tmp_path / "spill").mkdir()
+    corpus, model = write_jsonl(tmp_path / "rows.jsonl", TEXTS, LABELS), tmp_path / "model"
+    for _ in killed("train", corpus, "-o", model, "--memory", "1MB", "--spill-folder", spill):
+        assert fastlin.load(model).predict(["c1w1"]) == "class1"
+        assert not list(spill.iterdir())
+
+
+def test_killing_scoring_costs_only_time(tmp_path):
+    (shards := tmp_path / "shards").mkdir()
+    for k in range(10):
+        write_jsonl(shards / f"{k}.jsonl", TEXTS[k::2], LABELS[k::2])
+    fastlin.TextClassifier().fit(TEXTS, LABELS).save(tmp_path / "model")
+    arguments, out = ("predict", tmp_path / "model", shards, "-o"), tmp_path / "out"
+
+    def contents():
+        return {path.name: path.read_bytes() for path in out.glob("*.jsonl")}
+
+    run(*arguments, out)
+    whole, chance = contents(), random.Random(0)
+    for _ in range(KILLS):
+        shutil.rmtree(out)
+        process, wanted = subprocess.Popen(command(*arguments, out)), chance.randint(1, 9)
+        while process.poll() is None and len(list(out.glob("*.jsonl"))) < wanted:
+            time.sleep(0.002)
+        process.kill()
+        process.wait()
+        assert (done := contents()).items() <= whole.items()
+        assert f"already done: {len(done)}." in run(*arguments, out).stdout
+        assert contents() == whole
+        assert not list(out.glob(".*.partial"))
+
+
+def test_ctrl_c_stops_a_long_fit(tmp_path):
+    corpus = write_jsonl(tmp_path / "rows.jsonl", TEXTS, LABELS)
+    arguments = "train", corpus, "-o", tmp_path / "model", "--max-iter", 10**7
+    process = subprocess.Popen(
+        command(*arguments),
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    time.sleep(3)
+    process.send_signal(signal.SIGINT)
+    assert b"Traceback" not in process.communicate(timeout=60)[1]
+    assert process.returncode == 130
+    assert list(tmp_path.iterdir()) == [corpus]
+
+
+def test_eight_threads_share_a_model():
+    model = fastlin.TextClassifier().fit(TEXTS, LABELS).model_
+
+    def work(_):
+        return [model.predict([text])[0] for text in TEXTS[:2000]], model.predict(TEXTS).tolist()
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(work, range(8))) == [work(0)] * 8
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_process_predicts():
+    model = fastlin.TextClassifier(n_jobs=2).fit(TEXTS, LABELS).model_
+    expected = model.predict(TEXTS).tolist()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: os._exit(model.predict(TEXTS).tolist() != expected)
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_the_compile_cache_survives_a_race_damage_and_an_upgrade(tmp_path):
+    shutil.copytree(
+        ROOT / "fastlin", tmp_path / "fastlin", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    script = (
+        "import numpy as np; from fastlin.kernels.weighting import add_divergence as kernel;"
+        "out = np.zeros(1, 'f4'); kernel(np.zeros(1, 'u4'), 0.5, out);"
+        "print(f'{out[0]:.2f}', len(kernel.stats.cache_misses))"
+    )
+
+    def start():
+        plain = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+        python = [sys.executable, "-c", script]
+        return subprocess.Popen(python, cwd=tmp_path, env=plain, stdout=subprocess.PIPE, text=True)
+
+    assert [it.communicate()[0][:4] for it in [start(), start()]] == ["0.69"] * 2
+    assert start().communicate()[0] == "0.69 0\n"
+    (cached,) = tmp_path.glob("**/*.kernel")
+    cached.write_bytes(cached.read_bytes()[:-9])
+    assert start().communicate()[0] == "0.69 1\n"
+    helper = tmp_path / "fastlin" / "kernels" / "numbers.py"
+    helper.write_text(helper.read_text().replace("f32(math.log(2))", "f32(7)"))
+    assert start().communicate()[0] == "7.00 1\n"

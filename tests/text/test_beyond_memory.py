@@ -1,0 +1,73 @@
+import tempfile
+
+import numpy as np
+import pytest
+from corpora import topics, write_jsonl
+
+import fastlin
+from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
+from fastlin.data.spill import OnDisk
+from fastlin.data.store import Rows
+from fastlin.options import TextOptions
+from fastlin.training.intake import Examples, Intake
+
+pytestmark = pytest.mark.kernels
+LABELS, TEXTS = map(
+    list, zip(*sorted(zip(*topics(20_000, signal=0.1)[::-1], strict=True)), strict=True)
+)
+TEST = topics(3000, seed=1, signal=0.1)
+
+
+def test_blocks_on_disk_hold_every_row_once_and_are_fair_samples():
+    examples = Examples([*TEXTS[:-1], "again " * 300], LABELS, np.arange(20_000))
+    small, whole = (
+        Rows.of(Intake(TextOptions(memory=memory), False).take(examples), 0, 1)
+        for memory in ("1MB", None)
+    )
+    assert isinstance(small.shelf, OnDisk)
+    expected = whole.gather()
+    for rows in [small], small.split(777, skip=19_500):
+        blocks = [part.gather() for part in rows]
+        assert sorted(np.concatenate([block.weights for block in blocks])) == list(range(20_000))
+    for _, block, _ in small.pieces():
+        assert np.bincount(block.labels).min() > 0.25 * len(block.labels)
+        for at, row in enumerate(block.weights.astype(int)):
+            ours, theirs = (
+                slice(*block.X.indptr[at : at + 2]),
+                slice(*expected.X.indptr[row : row + 2]),
+            )
+            assert block.X.indices[ours].tolist() == expected.X.indices[theirs].tolist()
+            assert block.X.values[ours].tolist() == expected.X.values[theirs].tolist()
+            assert block.labels[at] == expected.labels[row]
+
+
+@pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM(), LinearClassifier("softmax")])
+def test_a_sorted_file_trains_as_well_on_disk(learner, tmp_path):
+    corpus = fastlin.read(write_jsonl(tmp_path / "sorted.jsonl", TEXTS, LABELS))
+    spilled = TextClassifier(learner, memory="1MB", spill_folder=tmp_path).fit(corpus)
+    held = TextClassifier(learner).fit(TEXTS, LABELS)
+    assert spilled.score(*TEST) == pytest.approx(held.score(*TEST), abs=0.01)
+    np.testing.assert_array_equal(spilled.model_._contents.scale, held.model_._contents.scale)
+    assert [path.name for path in tmp_path.iterdir()] == ["sorted.jsonl"]
+
+
+@pytest.mark.parametrize("memory", ["1MB", None])
+def test_the_file_is_the_same_on_any_number_of_threads(memory, tmp_path):
+    for n_jobs in 1, 2, 5:
+        TextClassifier(n_jobs=n_jobs, memory=memory).fit(TEXTS, LABELS).save(tmp_path / str(n_jobs))
+    assert len({path.read_bytes() for path in tmp_path.iterdir()}) == 1
+
+
+def test_only_a_large_corpus_touches_the_disk_and_a_full_one_is_named(monkeypatch):
+    monkeypatch.setattr(
+        tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b", buffering=0)
+    )  # noqa: SIM115
+    TextClassifier().fit(TEXTS, LABELS)
+    with pytest.raises(OSError, match="another spill folder"):
+        TextClassifier(memory="1MB").fit(TEXTS, LABELS)
+
+
+def test_weights_that_cannot_fit_are_refused_with_their_size():
+    texts = [f"word{row}" for row in range(20_000)]
+    with pytest.raises(ValueError, match=r"need at least \d+ MB .* min_count"):
+        TextClassifier(memory="100MB").fit(texts, np.arange(20_000) % 1000)
