@@ -152,6 +152,8 @@ class Intake:
 
 def _paired_labels(examples: Examples) -> Coded:
     data = examples.data
+    if hasattr(type(data), "npartitions"):
+        raise TypeError("for a Dask data frame, call fit with client=, or compute() it first")
     if not examples.matrix:
         check_column(data)
     if examples.labels is None:

@@ -1,0 +1,62 @@
+"""Training and scoring on a Dask cluster. See docs/cluster.md.
+
+Every task is a pure function of its inputs, so Dask may hold, spill, move or recompute any
+result. This module alone can be imported without Dask.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastlin.data.corpus import Corpus
+    from fastlin.data.shards import OnBatch, Runner
+    from fastlin.model.metrics import Evaluation
+    from fastlin.model.model import Model
+    from fastlin.training.trainer import Reader
+
+
+def _require_dask() -> None:
+    if not (find_spec("dask") and find_spec("distributed")):
+        raise ModuleNotFoundError(
+            "a cluster needs fastlin's dask extra; in fastlin's checkout, "
+            "run: pip install '.[dask]'",
+            name="distributed",
+        )
+
+
+def connect(address: str) -> AbstractContextManager[Any]:
+    """A client of the scheduler at `address`, whose workers have this version of fastlin."""
+    _require_dask()
+    from fastlin.cluster.connection import connected
+
+    return connected(address)
+
+
+@contextmanager
+def reading_on(client: Any) -> Iterator["Reader"]:
+    """A reader whose rows stay on the workers until the block ends."""
+    _require_dask()
+    from fastlin.cluster.reading import read
+    from fastlin.cluster.tasks import Tasks
+
+    with Tasks(client) as tasks:
+        yield partial(read, tasks)
+
+
+def evaluate_on(client: Any, model: "Model", corpus: "Corpus") -> "Evaluation":
+    """What `count_corpus` gives, counted by the workers."""
+    _require_dask()
+    from fastlin.cluster.scoring import evaluate
+
+    return evaluate(client, model, corpus)
+
+
+def runner(client: Any, on_batch: "OnBatch | None" = None) -> "Runner":
+    """The `run` of `score_shards`. `on_batch` is told of each output that is finished."""
+    _require_dask()
+    from fastlin.cluster.scoring import run
+
+    return partial(run, client, on_batch)

@@ -1,0 +1,56 @@
+"""A corpus as runs of files that workers read on their own."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
+from itertools import accumulate, groupby
+from typing import Any, NamedTuple
+
+from fastlin.cluster.tasks import Tasks
+from fastlin.data.corpus import MAX_PROBLEMS, Corpus, batches, shards
+from fastlin.data.streams import shown
+
+_BUNDLE_BYTES = 2**25  # Small files share a task up to this size,
+_TURNS = 8  # as long as each thread gets this many tasks.
+
+
+class Counts(NamedTuple):
+    rows: int
+    skipped: int
+    problems: list[str]
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> "Counts":
+        return cls(corpus.rows, corpus.skipped, list(corpus.problems))
+
+
+def record(corpus: Corpus, counts: Iterable[Counts]) -> None:
+    """Leave the corpus as if it had been read here."""
+    rows, skipped, problems = zip(*counts, strict=True)
+    corpus.rows, corpus.skipped = sum(rows), sum(skipped)
+    corpus.problems = [problem for some in problems for problem in some][:MAX_PROBLEMS]
+
+
+def refuse_pipes(corpus: Corpus) -> None:
+    if pipe := next((it for it in corpus._sources if it.is_pipe()), None):
+        raise ValueError(f"workers can't read {shown(pipe.path)}; save it to a file that they see")
+
+
+def bundles(tasks: Tasks, corpus: Corpus) -> list[Corpus]:
+    refuse_pipes(corpus)
+    sources, options = [shard._sources[0] for shard in shards(corpus)], corpus._options
+    peek = partial(_label_type, Corpus(sources, options))
+    label_type = tasks.submit("peek", tasks.worker(0), peek).future.result()
+    *starts, total = accumulate((source.size() or 0 for source in sources), initial=0)
+    size = min(_BUNDLE_BYTES, total // (_TURNS * len(tasks.threads)) + 1)
+    runs = groupby(zip(starts, sources, strict=True), lambda pair: pair[0] // size)
+    return [Corpus([source for _, source in run], options, label_type) for _, run in runs]
+
+
+def _label_type(corpus: Corpus) -> Any:
+    """The first labels settle the type of the rest."""
+    with closing(batches(corpus, labelled=True)) as found:
+        for batch in found:
+            if batch.labels is not None:
+                return getattr(batch.labels.type, "value_type", batch.labels.type)
+    return None

@@ -1,0 +1,62 @@
+"""Reaching a scheduler, and checking that its cluster can do the work."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from distributed import Client
+from distributed.comm.addressing import get_address_host_port
+
+import fastlin
+
+PATIENCE = 5  # Seconds to wait for a scheduler, and then for its first worker.
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    try:
+        get_address_host_port(address)
+    except (ValueError, TypeError):
+        raise ValueError(f"{address!r} is not a scheduler's address, tcp://HOST:PORT") from None
+    try:
+        client = Client(address, timeout=PATIENCE, set_as_default=False)
+    except OSError:
+        raise ConnectionError(
+            f"no Dask scheduler answers at {address!r}; check the address that "
+            "`dask scheduler` printed, and that this machine can reach it"
+        ) from None
+    with client:
+        check_cluster(client)
+        yield client
+
+
+def check_cluster(client: Any) -> None:
+    if not isinstance(client, Client) or client.asynchronous:
+        raise TypeError(
+            "client must be a distributed.Client that isn't asynchronous, such as "
+            f"Client(address) or cluster.get_client(), not {client!r}"
+        )
+    if client.status != "running":
+        raise ConnectionError(f"the Dask client is {client.status}; connect a new one")
+    try:
+        client.wait_for_workers(1, timeout=PATIENCE)
+    except TimeoutError:
+        raise OSError(
+            "the cluster has no workers; start some with `dask worker ADDRESS`, "
+            "and let them join first"
+        ) from None
+
+    def version() -> str | None:  # Nested, so that it is sent whole to where fastlin is missing.
+        return getattr(find_spec("fastlin") and import_module("fastlin"), "__version__", None)
+
+    check_version("the scheduler", client.run_on_scheduler(version), fastlin.__version__)
+    for address, found in client.run(version).items():
+        check_version(f"the worker {address}", found, fastlin.__version__)
+
+
+def check_version(name: str, version: str | None, wanted: str) -> None:
+    if version != wanted:
+        has = f"fastlin {version}" if version else "no fastlin"
+        raise ValueError(f"{name} has {has}, but the client has {wanted}; install the same there")

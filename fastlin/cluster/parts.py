@@ -1,0 +1,128 @@
+"""On a worker: hashing the next part of some files, or a partition of a data frame."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.sizeof import sizeof
+
+from fastlin.cluster.bundles import Counts
+from fastlin.data.corpus import Batch, Corpus, batches
+from fastlin.data.spill import Collector
+from fastlin.data.store import InMemory, Shelf
+from fastlin.features.vocabulary import Renumber, Vocabulary
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.sparse import Block
+from fastlin.training.intake import Examples, Intake
+
+UNLIMITED = 2**50  # Parts are small, and Dask does the spilling.
+
+
+class Place(NamedTuple):
+    """How far some files have been read."""
+
+    batches: int
+    consumed: int  # Bytes on disk that this part took.
+    counts: Counts
+    more: bool
+
+
+class Report(NamedTuple):
+    """What the client needs to know of a part."""
+
+    rows: int
+    entries: int
+    width: int
+    classes: list[Any]
+    sizes: list[float]
+    weight: float
+    matrix: bool
+    multilabel: bool
+    place: Place | None
+
+
+@dataclass
+class Part:
+    """Rows whose features and labels have numbers of their own.
+
+    `rest` hands the open files to the next part's task. It only saves time: without it, as after
+    this part was moved or spilled, that task opens them again and skips what has been read.
+    """
+
+    block: Block | None
+    buckets: Array
+    report: Report
+    rest: list[tuple[Corpus, Iterator[Batch]]] = field(default_factory=list)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Part, (self.block, self.buckets, self.report)
+
+    def __sizeof__(self) -> int:
+        return int(sizeof((self.block, self.buckets)))
+
+
+def _part(intake: Intake, shelf: Shelf | None, place: Place | None = None) -> Part:
+    block = shelf.block if isinstance(shelf, InMemory) else None
+    size = (len(block.weights), len(block.X.indices)) if block else (0, 0)
+    report = Report(
+        *size,
+        len(intake.vocabulary.rows),
+        intake.classes.names,
+        intake.sizes.tolist(),
+        float(intake.weight),
+        intake.matrix,
+        intake.multilabel,
+        place,
+    )
+    return Part(block, intake.vocabulary.buckets.copy(), report)
+
+
+def hash_files(blank: Intake, corpus: Corpus, size: int, before: Part | None = None) -> Part:
+    """Take batches until their rows fill `size` bytes."""
+    intake, collector = copy.deepcopy(blank), Collector(UNLIMITED, None, 0, 1)
+    done = before.report.place.batches if before and before.report.place else 0
+    if before and before.rest:
+        corpus, found = before.rest.pop()
+    else:
+        corpus = copy.copy(corpus)
+        found = islice(batches(corpus, labelled=True), done, None)
+    consumed: list[int] = []
+
+    def some() -> Iterator[Batch]:
+        while collector.size() < size and (batch := next(found, None)) is not None:
+            yield batch
+
+    intake.take_batches(some(), collector, lambda rows, read: consumed.append(read))
+    more = collector.size() >= size
+    place = Place(done + len(consumed), sum(consumed), Counts.of(corpus), more)
+    part = _part(intake, collector.finish() if collector.rows else None, place)
+    part.rest = [(corpus, found)] * more
+    return part
+
+
+def hash_partition(blank: Intake, number: int, *columns: Any) -> Part:
+    intake = copy.deepcopy(blank)
+    try:
+        if not all(column.index.equals(columns[0].index) for column in columns):
+            raise ValueError("the columns' rows differ; take them from the same data frame")
+        return _part(intake, intake.take(Examples(*columns)))
+    except (ValueError, TypeError) as error:
+        raise type(error)(f"partition {number}: {error}") from None
+
+
+def join_buckets(width: int, *parts: Array) -> Array:
+    """The buckets of all, in order of first sight."""
+    vocabulary = Vocabulary(width)
+    for buckets in parts:
+        vocabulary.assign(buckets.copy())
+    return vocabulary.buckets.copy()
+
+
+def renumber(report: Report, labels: Array, part: Part, vocabulary: Vocabulary) -> Block:
+    """The part's rows, with the whole corpus's numbers."""
+    if part.report != report or part.block is None:  # It was lost, and read again.
+        raise ValueError("the input changed during training; train on files that stay as they are")
+    return Renumber(np.append(np.uint32(0), vocabulary.rows[part.buckets]), labels)(part.block)

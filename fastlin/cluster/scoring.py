@@ -1,0 +1,72 @@
+"""Testing and scoring shards on the workers, which each get the model once."""
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+
+from fastlin import progress
+from fastlin.cluster.bundles import Counts, bundles, record, refuse_pipes
+from fastlin.cluster.tasks import Tasks
+from fastlin.data.corpus import Corpus, disk_size
+from fastlin.data.jobs import STDOUT, Job, prepare
+from fastlin.data.shards import OnBatch, Scorer, Summary, Work
+from fastlin.data.sources import Source
+from fastlin.model.metrics import Evaluation, count_corpus
+from fastlin.model.model import Model
+
+
+def _count(corpus: Corpus, model: Model) -> tuple[Evaluation, Counts]:
+    corpus = copy.copy(corpus)
+    return count_corpus(Model(model._contents, 1), corpus), Counts.of(corpus)
+
+
+def evaluate(client: object, model: Model, corpus: Corpus) -> Evaluation:
+    results: dict[int, tuple[Evaluation, Counts]] = {}
+
+    def take(k: int, result: tuple[Evaluation, Counts]) -> None:
+        results[k] = result
+        advance(result[0].rows, disk_size(parts[k]) or 0)
+
+    with Tasks(client) as tasks, progress.reading("Testing", disk_size(corpus)) as advance:
+        shared, parts = tasks.share(model), bundles(tasks, corpus)
+        futures = [
+            tasks.submit("test", tasks.worker(k), partial(_count, part), shared).future
+            for k, part in enumerate(parts)
+        ]
+        tasks.follow(futures, take)
+    evaluation = Evaluation(model._contents.classes)
+    for k in sorted(results):
+        evaluation.merge(results[k][0])
+    record(corpus, [results[k][1] for k in sorted(results)])
+    return evaluation
+
+
+def _write(work: Work, job: Job, scorer: Scorer) -> Summary:
+    return work(job._replace(corpus=copy.copy(job.corpus)), scorer)
+
+
+def run(
+    client: object, on_batch: OnBatch | None, work: Work, jobs: Sequence[Job], scorer: Scorer
+) -> list[Summary]:
+    for job in jobs:
+        refuse_pipes(job.corpus)
+        if job.path == STDOUT or Source(job.path, "").is_pipe():
+            raise ValueError("workers can't write to a pipe or a terminal; give -o a folder")
+    if not jobs:
+        return []
+    results: dict[int, Summary] = {}
+
+    def take(k: int, summary: Summary) -> None:
+        results[k] = summary
+        if on_batch:
+            on_batch(summary.rows, disk_size(jobs[k].corpus) or 0)
+
+    with Tasks(client) as tasks:
+        shared = tasks.share(scorer)
+        futures = [
+            tasks.submit("score", tasks.worker(k), partial(_write, work, job), shared).future
+            for k, job in enumerate(jobs)
+        ]
+        tasks.follow(futures, take)
+    prepare(list(jobs))  # A worker that died has left part of a file.
+    return [results[k] for k in sorted(results)]

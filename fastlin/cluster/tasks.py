@@ -1,0 +1,144 @@
+"""The tasks of one run, which are all withdrawn when it ends."""
+
+import pickle
+import secrets
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple, Self
+from weakref import WeakValueDictionary
+
+import dask
+from distributed import KilledWorker, as_completed, get_worker
+from distributed.comm.core import CommClosedError
+from distributed.protocol.pickle import dumps
+
+import fastlin
+from fastlin.cluster.connection import check_cluster, check_version
+
+Future = Any
+_BRANCHES = 4
+
+
+class Held(NamedTuple):
+    """A result, and the worker that should run the tasks that use it."""
+
+    future: Future
+    worker: str | None
+
+
+class Tasks:
+    """`threads` names a worker for each thread of the cluster, taking the workers in turn."""
+
+    def __init__(self, client: Any) -> None:
+        check_cluster(client)
+        self.client, self._run, self._numbers = client, secrets.token_hex(8), count()
+        self._futures: WeakValueDictionary[Any, Future] = WeakValueDictionary()
+        sizes = sorted(client.nthreads().items())
+        turns = range(max(size for _, size in sizes))
+        self.threads = [worker for turn in turns for worker, size in sizes if turn < size]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.cancel(list(self._futures.values()))
+        if isinstance(error, KilledWorker):
+            raise OSError(
+                f"workers died again and again while running {error.task}; see their logs. "
+                "If they ran out of memory, give them more, or fewer threads"
+            ) from error
+        if isinstance(error, CancelledError | CommClosedError):
+            raise ConnectionError("the scheduler was lost, or the run was cancelled") from error
+
+    def cancel(self, futures: list[Future]) -> None:
+        if self.client.status == "running":
+            with suppress(OSError):
+                self.client.cancel(futures)
+
+    def own(self, future: Future) -> Future:
+        self._futures[future.key] = future
+        return future
+
+    def worker(self, turn: int) -> str:
+        return str(self.threads[turn % len(self.threads)])
+
+    def thread_memory(self) -> int | None:
+        """The least memory that any thread has, if the workers have limits."""
+        workers = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        shares = [it["memory_limit"] // it["nthreads"] for it in workers if it["memory_limit"]]
+        return min(shares, default=None)
+
+    def submit(
+        self,
+        name: str,
+        worker: str | None,
+        function: Callable[..., Any],
+        *inputs: Future,
+        rank: int = 0,
+    ) -> Held:
+        """Run on `worker`, unless it is lost or falls behind. A higher `rank` goes first.
+
+        Other arguments are bound to `function`, where Dask doesn't search them for tasks.
+        """
+        number = next(self._numbers)
+        future = self.client.submit(
+            partial(_checked, fastlin.__version__, function),
+            *inputs,
+            key=(f"fastlin-{name}-{self._run}", number),
+            workers=worker,
+            allow_other_workers=worker is not None,
+            priority=rank * 2**32 - number,
+        )
+        return Held(self.own(future), worker)
+
+    def share(self, value: Any) -> Future:
+        """Send a value once, for many tasks. Unlike a scattered one, it outlives its workers."""
+        load = partial(pickle.loads, dumps(value))
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            return self.submit("share", self.worker(0), load).future
+
+    def merge(self, name: str, function: Callable[..., Any], parts: Sequence[Held]) -> Held:
+        """Merge neighbours in a tree whose shape, and so whose rounding, is always the same."""
+        while len(parts) > 1:
+            groups = [parts[at : at + _BRANCHES] for at in range(0, len(parts), _BRANCHES)]
+            parts = [
+                self.submit(name, group[k % len(group)].worker, function, *(f for f, _ in group))
+                for k, group in enumerate(groups)
+            ]
+        return parts[0]
+
+    def follow(
+        self, futures: Sequence[Future], on_result: Callable[[int, Any], Future | None]
+    ) -> None:
+        """Pass on each future's place and result as it comes, and follow any that this returns.
+
+        Of several errors, that of the first place is raised, as it would be on one machine.
+        """
+        places = {future: place for place, future in enumerate(futures)}
+        coming, failure = as_completed(futures, loop=self.client.loop), None
+        while places:
+            if (place := places.pop(future := next(coming), None)) is None:
+                continue
+            if error := future.exception():
+                failure = error
+                self.cancel([it for it, at in places.items() if at > place])
+                places = {it: at for it, at in places.items() if at < place}
+            elif following := on_result(place, future.result()):
+                places[following] = place
+                coming.add(following)
+        if failure:
+            raise failure
+
+
+def _checked(version: str, function: Callable[..., Any], *inputs: Any) -> Any:
+    """A worker may have joined since the cluster was checked, or may lack the client's files."""
+    name = f"the worker {get_worker().address}"
+    check_version(name, fastlin.__version__, version)
+    try:
+        return function(*inputs)
+    except (FileNotFoundError, PermissionError) as error:
+        hint = f"{error.strerror} on {name}; every worker needs it at the same path"
+        raise type(error)(error.errno, hint, error.filename) from None

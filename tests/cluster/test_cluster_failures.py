@@ -1,0 +1,164 @@
+import socket
+import subprocess
+import sys
+
+import dask.dataframe as dd
+import pandas as pd
+import pytest
+from cluster_corpora import (
+    eventually,
+    is_empty,
+    kill_a_worker,
+    local_cluster,
+    make_rows,
+    write_shards,
+)
+
+import fastlin
+from fastlin import LinearClassifier, TextClassifier
+from fastlin.cluster import connect, connection, evaluate_on
+from fastlin.solvers.task import Task
+
+
+def after_pass(monkeypatch, number, action):
+    record = Task.record
+
+    def recording(task, *arguments):
+        record(task, *arguments)
+        if len(task.weights.history) == number and not task.rough:
+            action()
+
+    monkeypatch.setattr(Task, "record", recording)
+
+
+def test_a_killed_worker_changes_no_byte_of_the_model(client, sorted_shards, tmp_path, monkeypatch):
+    def fit(name):
+        classifier = TextClassifier(LinearClassifier(max_iter=3), memory="4MB")
+        classifier.fit(fastlin.read(sorted_shards), client=client).save(tmp_path / name)
+        return (tmp_path / name).read_bytes()
+
+    workers, calm = set(client.nthreads()), fit("calm")
+    after_pass(monkeypatch, 2, lambda: kill_a_worker(client))
+    assert fit("killed") == calm
+    assert len(workers - set(client.nthreads())) == 1
+
+
+def test_an_interrupted_run_leaves_nothing(client, sorted_shards, monkeypatch):
+    def interrupt():
+        assert any(client.run(lambda dask_worker: len(dask_worker.data)).values())
+        raise KeyboardInterrupt
+
+    after_pass(monkeypatch, 1, interrupt)
+    with pytest.raises(KeyboardInterrupt) as kept:  # Its traceback still holds the futures.
+        TextClassifier(LinearClassifier(max_iter=2)).fit(fastlin.read(sorted_shards), client=client)
+    assert eventually(lambda: is_empty(client)), kept
+
+
+@pytest.fixture
+def untidy(tmp_path):
+    texts, labels = make_rows(400)
+    for row in 150, 170, 250, 260, 270, 390, 399:
+        texts[row] = None
+    return write_shards(tmp_path, texts, labels, 4)
+
+
+def test_the_first_bad_row_is_reported_as_on_one_machine(client, untidy):
+    messages = []
+    for it in None, client:
+        with pytest.raises(ValueError, match=r"001\.jsonl, line 51") as error:
+            TextClassifier().fit(fastlin.read(untidy), client=it)
+        messages.append(str(error.value))
+    assert messages[0] == messages[1]
+
+
+def test_skipped_rows_are_counted_as_on_one_machine(client, untidy):
+    here, trained, tested = (fastlin.read(untidy, skip_bad_rows=True) for _ in range(3))
+    model = TextClassifier(fastlin.NaiveBayes()).fit(here).model_
+    TextClassifier(fastlin.NaiveBayes()).fit(trained, client=client)
+    evaluate_on(client, model, tested)
+    for corpus in trained, tested:
+        assert (corpus.rows, corpus.skipped, corpus.problems) == (393, 7, here.problems)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a path that differs between processes")
+def test_a_file_that_workers_cannot_see(client, untidy, monkeypatch):
+    monkeypatch.chdir(untidy)
+    with pytest.raises(FileNotFoundError, match=r"on the worker tcp://.*same path.*000\.jsonl"):
+        TextClassifier().fit(fastlin.read("/proc/self/cwd/000.jsonl"), client=client)
+
+
+def test_another_version_on_a_worker(client, sorted_shards):
+    def pretend(version):
+        import fastlin
+
+        fastlin.__version__ = version
+
+    worker = min(client.nthreads())
+    client.run(pretend, "0.0.1", workers=[worker])
+    try:
+        with pytest.raises(ValueError, match=f"{worker} has fastlin 0.0.1, but the client has"):
+            TextClassifier().fit(fastlin.read(sorted_shards), client=client)
+        with pytest.raises(ValueError, match=worker), connect(client.scheduler.address):
+            pass
+    finally:
+        client.run(pretend, fastlin.__version__, workers=[worker])
+    with connect(client.scheduler.address) as other:
+        assert len(other.nthreads()) == 2
+
+
+def test_an_unreachable_scheduler(monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE", 0.3)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+    with (
+        pytest.raises(OSError, match=f"no Dask scheduler answers at '{address}'"),
+        connect(address),
+    ):
+        pass
+
+
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "tcp://127.0.0.1", "127.0.0.1:port"])
+def test_an_address_with_no_port(address):
+    with pytest.raises(ValueError, match="tcp://HOST:PORT"), connect(address):
+        pass
+
+
+def test_a_cluster_with_no_workers(monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE", 1)
+    with (
+        local_cluster(0) as cluster,
+        pytest.raises(OSError, match="no workers"),
+        connect(cluster.scheduler_address),
+    ):
+        pass
+
+
+def test_a_missing_extra():
+    script = (
+        "import sys; sys.modules['distributed'] = None; import fastlin.cluster as c; c.runner(1)"
+    )
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stderr.endswith("in fastlin's checkout, run: pip install '.[dask]'\n")
+
+
+def test_input_that_workers_cannot_read(client, sorted_shards, tmp_path):
+    frame = pd.DataFrame({"text": ["a", "b", "c", None], "label": [0, 1, 0, 1]})
+    data, fit = dd.from_pandas(frame, npartitions=2), TextClassifier().fit
+    (tmp_path / "empty.csv").write_text("text,label\n")
+    for arguments, kind, message in [
+        ([data], TypeError, "not a whole frame"),
+        ([["a", "b"], [0, 1]], TypeError, "not list and list; what is in memory needs no client"),
+        ([data.text], TypeError, "labels are missing"),
+        ([data.text, data.label.repartition(npartitions=1)], ValueError, "partitions differ"),
+        ([data.text, data.label[data.label > 0]], ValueError, "partition 0: the columns' rows"),
+        ([data.text, data.label], ValueError, "partition 1: the text in row 1 is missing"),
+        ([fastlin.read("-")], ValueError, "workers can't read standard input"),
+        ([fastlin.read(sorted_shards), [0]], TypeError, "brings its own labels"),
+        ([fastlin.read(tmp_path)], ValueError, "no rows to train on"),
+    ]:
+        with pytest.raises(kind, match=message):
+            fit(*arguments, client=client)
+    with pytest.raises(TypeError, match="call fit with client="):
+        fit(data.text, data.label)
+    with pytest.raises(TypeError, match=r"must be a distributed\.Client"):
+        fit(fastlin.read(sorted_shards), client=client.cluster)

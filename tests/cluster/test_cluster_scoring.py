@@ -1,0 +1,88 @@
+import os
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from cluster_corpora import make_rows
+
+import fastlin
+from fastlin.cluster import evaluate_on, runner
+from fastlin.data.options import WriteOptions
+from fastlin.data.shards import Scored, Summary, run_here, score_shards
+from fastlin.model.metrics import count_corpus
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fastlin.TextClassifier(fastlin.NaiveBayes()).fit(*make_rows(500, seed=2)).model_
+
+
+def labeller(model, before=lambda: None):
+    def scorer(batch):
+        before()
+        return Scored({"guess": pa.array(model.predict(batch.texts).tolist())})
+
+    return scorer
+
+
+def score(shards, output, scorer, run):
+    return score_shards(fastlin.read(shards), output, scorer, WriteOptions(), "model", run=run)
+
+
+def outputs(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def test_testing_counts_what_one_machine_does(client, model, sorted_shards):
+    corpus = fastlin.read(sorted_shards)
+    assert evaluate_on(client, model, corpus).summary() == count_corpus(model, corpus).summary()
+
+
+def test_shards_are_written_as_on_one_machine_and_resumed(client, model, sorted_shards, tmp_path):
+    here, there, rows = tmp_path / "here", tmp_path / "there", []
+    run = runner(client, lambda count, size: rows.append(count))
+    expected = score(sorted_shards, here, labeller(model), run_here)
+    assert score(sorted_shards, there, labeller(model), run) == expected
+    assert rows == [500] * 6
+    (there / "002.jsonl").unlink()
+    assert score(sorted_shards, there, labeller(model), run) == Summary(3000, 3000, 0, [], 1, 5)
+    assert score(sorted_shards, there, labeller(model), run).written == 0
+    assert outputs(there) == outputs(here)
+
+
+def test_each_worker_gets_the_model_once(client, model, sorted_shards, tmp_path):
+    class Counted:
+        def __init__(self):
+            self.name = os.urandom(8).hex()
+
+        def __reduce__(self):
+            return Counted, ()
+
+        def __call__(self):
+            Path(tmp_path, f"{os.getpid()}.{self.name}.copy").touch()
+
+    score(sorted_shards, tmp_path / "out", labeller(model, Counted()), runner(client))
+    processes = [path.name.partition(".")[0] for path in tmp_path.glob("*.copy")]
+    assert 0 < len(processes) == len(set(processes))
+
+
+def test_a_worker_that_dies_while_writing_loses_no_row(client, model, sorted_shards, tmp_path):
+    fuse, here, there = tmp_path / "fuse", tmp_path / "here", tmp_path / "there"
+
+    def die_once():
+        try:
+            fuse.unlink()
+        except FileNotFoundError:
+            return
+        os._exit(1)
+
+    fuse.touch()
+    summary = score(sorted_shards, there, labeller(model, die_once), runner(client))
+    assert not fuse.exists()
+    assert summary == score(sorted_shards, here, labeller(model), run_here)
+    assert outputs(there) == outputs(here)
+
+
+def test_workers_cannot_write_to_standard_output(client, model, sorted_shards):
+    with pytest.raises(ValueError, match="give -o a folder"):
+        score(sorted_shards, "-", labeller(model), runner(client))
