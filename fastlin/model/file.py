@@ -129,7 +129,8 @@ def pack(contents: Contents) -> tuple[dict[str, Any], Tensors]:
     for name, array in arrays.items():
         _put(tensors, name, array, coded=contents.compressed and name in ("scale", "weights"))
     shapes = {name: list(array.shape) for name, array in arrays.items()}
-    return describe(contents) | {"shapes": shapes, "learning": contents.numbers}, tensors
+    numbers = {name: float(number) for name, number in contents.numbers.items()}
+    return describe(contents) | {"shapes": shapes, "learning": numbers}, tensors
 
 
 def to_bytes(header: dict[str, Any], tensors: Tensors) -> bytes:

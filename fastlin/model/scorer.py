@@ -44,7 +44,7 @@ class Scorer:
         return np.concatenate([np.zeros(0, np.int64), *(best for _, best in self._run(data))])
 
     def best_of_one(self, text: str) -> int | None:
-        """A short text's best class, by the shortest way, since here Python's work is most of it."""
+        """A short text's best class, by the shortest way: here Python's work is most of it."""
         encoded = text.encode("utf-8", "surrogatepass")
         if len(encoded) > _SHORT or self._matrix:
             return None

@@ -73,7 +73,7 @@ class Trainer:
         options = self._resolve(partial=False)
         with progress.shown(self.text.verbose or getattr(options, "verbose", False)):
             plain = self._absorb(self.read(examples, options, read), options)
-            if len(self.classes) < 2:
+            if len(self.classes) < 2 and not self.weights.multilabel:
                 raise ValueError(f"every row is of one class, {self.classes}; a fit needs two")
             watched = dev and self._development(dev, plain.seed)
             rows = learners.weigh_classes(options, plain, self.classes, self.sizes[:-1], False)

@@ -52,7 +52,8 @@ def test_flags_give_the_file_that_the_library_gives(call, tmp_path):
 def test_predict_and_test_agree_with_the_library(call):
     model = fastlin.load("model")
     lines = [line.split("\t") for line in call("predict", "model", "test.jsonl").splitlines()]
-    assert [label for label, _ in lines] == (predicted := model.predict(TEXTS).tolist())
+    predicted = model.predict(TEXTS).tolist()
+    assert [label for label, _ in lines] == predicted
     np.testing.assert_allclose(
         [float(p) for _, p in lines], model.predict_proba(TEXTS).max(1), atol=1e-6
     )
@@ -68,7 +69,7 @@ def test_predict_and_test_agree_with_the_library(call):
 def test_filtering_shards_and_running_again(call):
     arguments = (
         "predict model test.jsonl -o out/ --keep class1 --output-format parquet --json".split()
-    )  # noqa: SIM905
+    )
     summary = json.loads(call(*arguments, "--threshold", 0.8))
     wanted = fastlin.load("model").predict_proba(TEXTS)[:, 1] >= 0.8
     assert pq.read_table("out/test.parquet")["text"].to_pylist() == np.array(TEXTS)[wanted].tolist()

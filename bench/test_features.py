@@ -1,0 +1,117 @@
+"""Calibration, several labels, character n-grams, compression, learning on, and tuning."""
+
+import random
+import string
+
+import fasttext
+import numpy as np
+import pytest
+from peers import FAST, contestant, fasttext_file, shuffled
+
+import fastlin
+from fastlin.model.metrics import evaluate
+
+CORPORA = "imdb", "20news", "banking77"
+
+
+def accuracy(model, texts, labels):
+    return 100 * np.mean(model.predict(texts) == labels)
+
+
+def peer_accuracy(peer, labels):
+    peer.predict()
+    return 100 * np.mean(np.array(peer.answers()) == labels)
+
+
+@pytest.mark.parametrize("name", CORPORA)
+def test_calibration(name, corpus, report):
+    (texts, labels), chance, row = corpus(name, "test"), random.Random(0), {"corpus": name}
+    for learner in fastlin.NaiveBayes(), fastlin.NBSVM(), fastlin.LinearClassifier():
+        model = fastlin.TextClassifier(learner).fit(*corpus(name, "train"))
+        top, right = model.predict_proba(texts).max(1), model.predict(texts) == labels
+        gaps = np.bincount(np.minimum(top * 15, 14).astype(int), top - right)
+        row[f"error, {type(learner).__name__}"] = abs(gaps).sum() / len(top)
+    words = ["".join(chance.choices(string.ascii_lowercase, k=8)) for _ in range(10_000)]
+    gibberish = [" ".join(chance.choices(words, k=chance.randint(1, 20))) for _ in range(10_000)]
+    row["gibberish over 0.9, %"] = 100 * np.mean(model.predict_proba(gibberish).max(1) > 0.9)
+    report("Calibration", [row])
+
+
+@pytest.mark.filterwarnings("ignore:.* unknown labels")
+@pytest.mark.parametrize("name", ["cooking", "reuters"])
+def test_several_labels(name, corpus, report):
+    model = fastlin.TextClassifier().fit(*corpus(name, "train")).model_
+    summary = evaluate(model, *corpus(name, "test")).summary()
+    figures = {key: 100 * summary[key] for key in ("precision_at_1", "micro_f1")}
+    report("Several labels, %", [{"corpus": name, **figures}])
+
+
+def test_character_ngrams(corpus, report):
+    for span in None, (2, 4):
+        model = fastlin.TextClassifier(char_ngram_range=span).fit(*corpus("langid", "train"))
+        report("langid", [{"characters": span, "%": accuracy(model, *corpus("langid", "test"))}])
+
+
+@pytest.mark.parametrize("name", CORPORA)
+def test_compression(name, corpus, race, report, tmp_path):
+    train, test = corpus(name, "train"), corpus(name, "test")
+    full = fastlin.TextClassifier().fit(*train).model_
+    models = {"fastlin": full, "fastlin, compressed": full.compress(2_000_000)}
+    times = race({who: lambda m=model: m.predict(test[0]) for who, model in models.items()}, 7)
+    path, rows = tmp_path / "model", []
+
+    def add(who, right, **more):
+        rows.append(
+            {"corpus": name, "who": who, "MB": path.stat().st_size / 1e6, "%": right} | more
+        )
+
+    for who, model in models.items():
+        model.save(path)
+        add(who, accuracy(model, *test), **{"predict ms": 1e3 * times[who]})
+    peer = contestant("fastText, 25 epochs", tmp_path, train, test)
+    peer.fit()
+    peer.model.save_model(str(path))
+    add("fastText", peer_accuracy(peer, test[1]))
+    peer.model.quantize(peer.path, cutoff=100_000, retrain=True, qnorm=True, thread=2, verbose=0)
+    peer.model.save_model(str(path))
+    add("fastText, quantized", peer_accuracy(peer, test[1]))
+    report("Compression", rows)
+
+
+@pytest.mark.parametrize("name", CORPORA)
+def test_learning_on(name, corpus, report):
+    texts, labels = zip(*shuffled(*corpus(name, "train")), strict=True)
+    test, first = corpus(name, "test"), len(texts) // 8
+    row = {"corpus": name, "one fit": accuracy(fastlin.TextClassifier().fit(texts, labels), *test)}
+    for title, size in (
+        ("the rest at once", len(texts)),
+        ("by eighths", first),
+        ("by 100 rows", 100),
+    ):
+        model = fastlin.TextClassifier().fit(texts[:first], labels[:first])
+        for at in range(first, len(texts), size):
+            model.partial_fit(texts[at : at + size], labels[at : at + size])
+        row[title] = accuracy(model, *test)
+    report("Learning on from an eighth, %", [row])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["imdb", "banking77", "langid"])
+def test_tuning(name, corpus, report, tmp_path):
+    train, test = corpus(name, "train"), corpus(name, "test")
+    tuned = fastlin.tune(*train, seconds=60)
+    texts, labels = zip(*shuffled(*train), strict=True)
+    cut, peer = len(texts) // 10, contestant(FAST[1], tmp_path, train, test)
+    peer.model = fasttext.train_supervised(
+        fasttext_file(tmp_path / "rest", texts[cut:], labels[cut:]),
+        autotuneValidationFile=fasttext_file(tmp_path / "held", texts[:cut], labels[:cut]),
+        autotuneDuration=60,
+        thread=2,
+        verbose=0,
+    )
+    row = {
+        "corpus": name,
+        "fastlin": accuracy(tuned, *test),
+        "fastText": peer_accuracy(peer, test[1]),
+    }
+    report("Tuning for 60 seconds, %", [row | {"chosen": " ".join(repr(tuned).split())}])

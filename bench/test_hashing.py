@@ -1,0 +1,130 @@
+"""Hashing beside scikit-learn, and each hot kernel beside its floor."""
+
+from functools import partial
+
+import numba
+import numpy as np
+import pyarrow as pa
+import pytest
+from sklearn import feature_extraction
+from sklearn.feature_extraction.text import HashingVectorizer
+
+import fastlin
+from fastlin import compat
+from fastlin.data.store import InMemory, Rows
+from fastlin.features.hashing import Workspace, most_entries, settings
+from fastlin.features.texts import to_utf8
+from fastlin.features.vocabulary import Vocabulary
+from fastlin.features.weighting import Weigh
+from fastlin.kernels.ngrams import hash_rows
+from fastlin.kernels.sparse import Block, Csr
+from fastlin.kernels.weighting import LOG, Scaling
+from fastlin.options import HashOptions, LinearOptions
+from fastlin.solvers.learners import learn
+from fastlin.solvers.weights import Weights
+
+CHARACTERS = {"ngram_range": None, "char_ngram_range": (2, 4), "n_jobs": 1}
+JOBS = {
+    "TextHasher, 1-2-grams, one thread": ("imdb", fastlin.TextHasher(n_jobs=1), {}),
+    "TextHasher, 1-2-grams": ("imdb", fastlin.TextHasher(), {}),
+    "compat.HashingVectorizer, 1-2-grams": (
+        "imdb",
+        compat.HashingVectorizer(ngram_range=(1, 2)),
+        {},
+    ),
+    "TextHasher, character 2-4-grams, one thread": (
+        "langid",
+        fastlin.TextHasher(**CHARACTERS),
+        {"analyzer": "char_wb", "ngram_range": (2, 4)},
+    ),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_hashing(job, benchmark, corpus, race, report):
+    name, ours, options = JOBS[job]
+    texts, theirs = corpus(name, "train")[0], HashingVectorizer(**{"ngram_range": (1, 2)} | options)
+    X = benchmark.pedantic(ours.transform, [texts], rounds=15, warmup_rounds=1)
+    slow = race({"": lambda: theirs.transform(texts)}, 2)[""]
+    if job.startswith("compat"):
+        assert (theirs.transform(texts) != X).nnz == 0
+    took, size = benchmark.stats["min"], sum(len(text.encode()) for text in texts)
+    row = {"ms": 1e3 * took, "MB/s": size / took / 1e6, "x scikit-learn": slow / took}
+    report("Hashing", [{"job": job, "corpus": name, **row}])
+
+
+def test_feature_hasher(corpus, race, report):
+    strings = [text.split() for text in corpus("imdb", "train")[0][:5000]]
+    dicts = [dict.fromkeys(row, 1.5) for row in strings]
+    for kind, rows in {
+        "string": strings,
+        "dict": dicts,
+        "pair": [[*d.items()] for d in dicts],
+    }.items():
+        makers = compat.FeatureHasher, feature_extraction.FeatureHasher
+        ours, theirs = race(
+            {m: partial(m(input_type=kind).transform, rows) for m in makers}
+        ).values()
+        row = {"job": f"compat.FeatureHasher, {kind}s", "corpus": "imdb, 5,000 rows"}
+        report("Hashing", [row | {"ms": 1e3 * ours, "x scikit-learn": theirs / ours}])
+
+
+def test_scripts(corpus, race, report):
+    rates = {}
+    for name in "imdb", "waimai", "langid":
+        texts = corpus(name, "train")[0]
+        tokens = fastlin.TextHasher(ngram_range=(1, 1)).transform(texts).sum(dtype=float)
+        hash_all = fastlin.TextHasher(n_jobs=1).transform
+        times = race(
+            {"str": partial(hash_all, texts), "Arrow": partial(hash_all, pa.array(texts))}, 15
+        )
+        rates[name] = {kind: tokens / took / 1e6 for kind, took in times.items()}
+        row = {f"M tokens/s, {kind}": rate for kind, rate in rates[name].items()}
+        row |= {f"of English, {k}": rate / rates["imdb"][k] for k, rate in rates[name].items()}
+        report("Hashing other scripts, one thread", [{"corpus": name, **row}])
+
+
+@numba.njit(fastmath=True)
+def read_all(indices, table):
+    total = table[0]
+    for index in indices:
+        total += table[index]
+    return total
+
+
+def test_kernels_beside_their_floors(corpus, race, report):
+    texts, labels = corpus("imdb", "train")
+    data, offsets = to_utf8(texts)
+    hashing, size = settings(HashOptions()), int(offsets[-1])
+    space = Workspace.take(hashing, int(np.diff(offsets).max()), most_entries(hashing, size))
+    X, copy = Csr(np.empty_like(offsets), space.indices, space.values), np.ones(size, np.uint8)
+    hash_rows(data, offsets, hashing, space.scratch, X)
+    buckets, counts = X.indices[: X.indptr[-1]].copy(), X.values[: X.indptr[-1]].copy()
+    rows, vocabulary = buckets.copy(), Vocabulary(2**22)
+    vocabulary.assign(rows)
+    numbers = np.unique(labels, return_inverse=True)[1].astype(np.uint32)
+    ones = np.ones(len(texts), np.float32)
+    block = Block(Csr(X.indptr, rows, counts), np.arange(len(offsets)), numbers, ones)
+    scale = np.ones(vocabulary.size, np.float32)
+    weigh = Weigh(scale, Scaling(LOG, 1), 1)
+    weighted, raw = Rows.of(InMemory(block), 0, 1).mapped(weigh), counts.copy()
+    one_pass = LinearOptions(solver="dual", max_iter=1)
+    floors = {
+        "copying the text": lambda: np.copyto(copy, data[:size]),
+        "reading the map": lambda: read_all(buckets, vocabulary.rows),
+        "reading the weights": lambda: read_all(rows, scale),
+    }
+    kernels = {
+        "hashing": (lambda: hash_rows(data, offsets, hashing, space.scratch, X), 0),
+        "buckets to rows": (lambda: Vocabulary(2**22).assign(buckets.copy()), 1),
+        "weighting": (lambda: (np.copyto(counts, raw), weigh(block)), 2),
+        "one dual pass": (
+            lambda: learn(one_pass, weighted, Weights.zeros(len(scale), 2, False)),
+            2,
+        ),
+    }
+    times = race(floors | {name: run for name, (run, _) in kernels.items()}, 7)
+    for name, (_, number) in kernels.items():
+        floor = list(floors)[number]
+        row = {"kernel": name, "ns a non-zero": 1e9 * times[name] / len(rows), "floor": floor}
+        report("Kernels on IMDB, one thread", [row | {"x floor": times[name] / times[floor]}])

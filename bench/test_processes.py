@@ -1,0 +1,143 @@
+"""Whole processes: start-up, peak memory, growth, and corpora larger than memory."""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import fasttext
+import joblib
+import processes
+import pytest
+from peers import FAST, contestant, fasttext_file, run_vw, spaced, vw_line
+
+import fastlin
+
+
+def test_start_up(data, report, tmp_path):
+    cold, rows = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}, []
+    for name in "imdb", "banking77":
+        train = "train", data / name / "train.tsv.gz", "-o", tmp_path / name
+        first = processes.fastlin(*train, env=cold)
+        if name == "imdb":
+            rows.append(
+                {"command": "the first train, compiling included", "seconds": first.seconds}
+            )
+        runs = [processes.fastlin("predict", tmp_path / name, input="so good\n") for _ in range(5)]
+        rows.append({"command": f"predict one line, {name}", "seconds": min(runs).seconds})
+    process = subprocess.Popen([sys.executable, "-m", "fastlin", *train, "--max-iter", "9999999"])
+    time.sleep(4)
+    process.send_signal(signal.SIGINT)
+    start = time.perf_counter()
+    assert process.wait() == 130
+    rows.append({"command": "from Ctrl-C to the exit", "seconds": time.perf_counter() - start})
+    report("Start-up", rows)
+
+
+@pytest.mark.parametrize("name", ["imdb", "20news", "banking77"])
+def test_peak_memory(name, corpus, data, report, tmp_path):
+    vw, ft = (contestant(who, tmp_path, corpus(name, "train"), ([], [])) for who in FAST)
+    train = "train", data / name / "train.tsv.gz", "-o", tmp_path / "model"
+    scripts = {
+        FAST[0]: f"import vowpalwabbit as vw; vw.Workspace('{vw.training} --quiet').finish()",
+        FAST[1]: f"import fasttext; fasttext.train_supervised({ft.path!r}, **{ft.options})",
+    }
+    row = {"corpus": name, "fastlin train": min(processes.fastlin(*train) for _ in "12").megabytes}
+    row |= {who: processes.python("-c", script).megabytes for who, script in scripts.items()}
+    report("Peak memory in training, MB", [row])
+
+
+def test_peak_memory_of_the_drop_in_vectorizer(data, report):
+    script = (
+        "import gzip; from {} import HashingVectorizer as H;"
+        f"H(ngram_range=(1, 2)).transform(gzip.open('{data}/imdb/train.tsv.gz', 'rt').readlines())"
+    )
+    homes = "fastlin.compat", "sklearn.feature_extraction.text"
+    row = {
+        it: min(processes.python("-c", script.format(it)) for _ in "12").megabytes for it in homes
+    }
+    report("Peak memory of HashingVectorizer on IMDB, MB", [row])
+
+
+def test_ten_times_as_much(corpus, race, report, tmp_path):
+    words, chance = " ".join(corpus("imdb", "train")[0]).split(), random.Random(0)
+
+    def measure(rows=20_000, length=25, classes=15):
+        starts = [chance.randrange(len(words) - length) for _ in range(rows)]
+        texts = [" ".join(words[at : at + length]) for at in starts]
+        labels = [at * classes // len(words) for at in starts]
+        path = fasttext_file(tmp_path / "rows.txt", texts, labels)
+        seconds = race({"": lambda: fastlin.TextClassifier().fit(texts, labels)})[""]
+        return seconds, processes.fastlin("train", path, "-o", tmp_path / "model").megabytes
+
+    base = measure()
+    for name, value in {"rows": 200_000, "length": 250, "classes": 150}.items():
+        seconds, megabytes = measure(**{name: value})
+        row = {"ten times the": name, "x time": seconds / base[0], "x memory": megabytes / base[1]}
+        report("Growth from 20,000 rows of 25 words in 15 classes", [row])
+
+
+def fit_held_data(path, held={}):  # noqa: B006
+    rows = held[path] = held.get(path) or joblib.load(path)
+    return len(fastlin.TextClassifier().fit(*rows).classes_)
+
+
+def test_joblib_workers_do_not_oversubscribe(corpus, race, report, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(sys.path))
+    rows = corpus("imdb", "train")
+    joblib.dump(rows, path := tmp_path / "rows")
+    with joblib.Parallel(2) as parallel:
+        runners = {
+            "two workers": lambda: parallel([joblib.delayed(fit_held_data)(path)] * 2),
+            "two one-thread fits": lambda: [
+                fastlin.TextClassifier(n_jobs=1).fit(*rows) for _ in "12"
+            ],
+        }
+        report("Two fits on IMDB, seconds", [race(runners, 6)])
+
+
+def rows_of(folder):
+    for path in sorted(folder.iterdir()):
+        with open(path) as file:
+            yield from map(json.loads, file)
+
+
+def train(folder, memory, data, tmp_path):
+    cost = processes.fastlin("train", folder, "-o", tmp_path / "model", "--memory", memory)
+    tested = processes.fastlin("test", tmp_path / "model", data / "imdb" / "test.tsv.gz", "--json")
+    row = {"job": f"train on {folder.name}, --memory {memory}", "seconds": cost.seconds}
+    return row | {
+        "peak MB": cost.megabytes,
+        "accuracy %": 100 * json.loads(tested.output)["accuracy"],
+    }
+
+
+@pytest.mark.slow
+def test_a_gigabyte(corpus, data, race, report, shard_folder, tmp_path):
+    folder = shard_folder(1)
+    rows = [train(folder, memory, data, tmp_path) for memory in ("8GB", "256MB")]
+    cost = processes.fastlin("predict", tmp_path / "model", folder, "-o", tmp_path / "scored")
+    rows.append({"job": "predict -o on 1GB", "seconds": cost.seconds, "peak MB": cost.megabytes})
+
+    lines = [vw_line(row["text"], 1 if row["label"] == "pos" else -1) for row in rows_of(folder)]
+    random.Random(0).shuffle(lines)
+    (tmp_path / "big.vw").write_text("".join(lines))
+    lines = [spaced(line.partition("| ")[2]) for line in lines]
+    peer = contestant(FAST[1], tmp_path, corpus("imdb", "train"), ([], []))
+    model = fasttext.train_supervised(peer.path, **peer.options)
+    runners = {
+        "VW": lambda: run_vw(f"-d {tmp_path}/big.vw --ngram 2 --loss_function logistic -b 22"),
+        "fastText": lambda: model.predict(lines),
+    }
+    times = race(runners, 1)
+    for row, who in zip(rows, ("VW", "VW", "fastText"), strict=True):
+        row |= {"peer": who, "peer's seconds": times[who], "x peer": times[who] / row["seconds"]}
+    report("Beyond memory", rows)
+
+
+@pytest.mark.slow
+def test_ten_gigabytes(data, report, shard_folder, tmp_path):
+    report("Beyond memory", [train(shard_folder(10), "256MB", data, tmp_path)])

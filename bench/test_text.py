@@ -1,0 +1,75 @@
+"""Fit and predict from strings, with default options, beside each peer."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from peers import CONTESTANTS, FAST, contestant, spaced
+
+CORPORA = "imdb", "20news", "banking77", "trec50", "sst5", "waimai"
+
+
+@pytest.fixture(scope="module")
+def results(report, pytestconfig):
+    found = {}
+    yield found
+    for name, rows in found.items():
+        fast = [rows[peer] for peer in FAST if peer in rows]
+        for who, row in rows.items():
+            line = {"corpus": name, "who": who, "accuracy %": 100 * row["accuracy"]}
+            for job in "fit", "predict":
+                line[f"{job} ms"] = 1e3 * row[job]
+                if fast and who == "fastlin":
+                    line[f"{job}, x fastest peer"] = min(it[job] for it in fast) / row[job]
+            report("Fit and predict", [line])
+    if out := pytestconfig.getoption("--out"):
+        out.mkdir(parents=True, exist_ok=True)
+        plot(found).savefig(out / "accuracy.png", dpi=110)
+
+
+def plot(found):
+    figure = Figure((10, 6), layout="constrained")
+    for axes, (name, rows) in zip(figure.subplots(2, 3).flat, found.items(), strict=False):
+        for number, who in enumerate(CONTESTANTS):
+            if row := rows.get(who):
+                look = {"marker": "*ososD"[number], "color": f"C{(3, 0, 2, 0, 2, 1)[number]}"}
+                look |= {"ms": 7 if number else 15, "mfc": "white" if number in (3, 4) else None}
+                axes.semilogx(row["fit"], 100 * row["accuracy"], ls="", label=who, **look)
+        axes.set(title=name, xlabel="seconds to fit", ylabel="accuracy, %")
+        axes.margins(0.1)
+        axes.grid(alpha=0.3)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
+    return figure
+
+
+@pytest.mark.parametrize("who", CONTESTANTS)
+@pytest.mark.parametrize("name", CORPORA)
+def test_fit_and_predict(name, who, benchmark, corpus, race, results, tmp_path):
+    test = corpus(name, "test")
+    runner = contestant(who, tmp_path, corpus(name, "train"), test)
+    rounds = 7 if who == "fastlin" else 3 if who in FAST else 1
+    benchmark.group = f"fit {name}"
+    benchmark.pedantic(runner.fit, rounds=rounds)
+    times = race({"set-up": runner.get_ready(), "predict": runner.predict}, rounds)
+    results.setdefault(name, {})[who] = {
+        "fit": benchmark.stats["min"],
+        "predict": times["predict"] - times["set-up"],
+        "accuracy": np.mean(np.array(runner.answers()) == test[1]),
+    }
+    assert len(runner.answers()) == len(test[1])
+
+
+def test_one_short_text(corpus, race, report, tmp_path):
+    train, test = corpus("banking77", "train"), corpus("banking77", "test")
+    ours, theirs = (contestant(who, tmp_path, train, test) for who in ("fastlin", FAST[1]))
+    ours.fit(), theirs.fit()
+    model, lines = ours.model.model_, [spaced(text) for text in test[0]]
+    runners = {
+        "fastlin": lambda: [model.predict([text]) for text in test[0]],
+        "fastText": lambda: [theirs.model.predict(line) for line in lines],
+    }
+    times = race(runners, 9)
+    rows = [
+        {"who": who, "µs a text": 1e6 * took / len(lines), "x fastText": times["fastText"] / took}
+        for who, took in times.items()
+    ]
+    report("One short text, 77 classes", rows)
