@@ -93,28 +93,30 @@ class Hinge(NamedTuple):
         self, z: Array, truth: Array, duals: Array, stiffness: Any, cost: Any, change: Array
     ) -> tuple[Any, Any]:
         """Keerthi et al. (2008): the duals sum to 0, and none is above `cost * truth`."""
-        zero = gap = like(z, 0)
-        highest, lowest, level = like(z, NEVER), like(z, -NEVER), like(z, NEVER)
+        zero = gap = own = like(z, 0)
+        highest, lowest = like(z, NEVER), like(z, -NEVER)
         for k in range(len(z)):
-            slope, room = z[k] + like(z, 1) - truth[k], cost * truth[k] - duals[k]
+            slope = z[k] + like(z, 1) - truth[k]
             gap += duals[k] * slope
             highest = greatest(highest, slope)
-            lowest = least(lowest, choose(room > 0, slope, lowest))
-            change[k] = slope + stiffness * room
-            level = greatest(level, change[k] - stiffness * cost)
-        # Find the level that leaves `stiffness * cost` above it. Newton's steps need no sort.
-        above = len(z) + 1
+            lowest = least(lowest, choose(duals[k] < cost * truth[k], slope, -NEVER))
+            own += truth[k] * (slope - stiffness * duals[k])
+            change[k] = choose(truth[k] == 0, slope - stiffness * duals[k], NEVER)
+        # Rivals come down to one level, as far in all as the row's own class goes up, which is at
+        # most `stiffness * cost`. Newton's steps find that level without a sort.
+        level, above = own, len(z) + 1
         while True:
             total, count = zero, 0
             for k in range(len(z)):
-                total += choose(change[k] >= level, change[k], zero)
-                count += change[k] >= level
+                total += choose(change[k] > level, change[k], zero)
+                count += change[k] > level
             if count >= above or count == 0:
                 break
-            level, above = (total - stiffness * cost) / like(z, count), count
+            meeting, above = (total + own) / like(z, count + 1), count
+            level = greatest(meeting, (total - stiffness * cost) / like(z, count))
+        rise = least((level - own) / stiffness, cost)
         for k in range(len(z)):
-            excess = greatest(change[k] - level, 0) / stiffness
-            change[k] = cost * truth[k] - excess - duals[k]
+            change[k] = truth[k] * rise - greatest(change[k] - level, 0) / stiffness - duals[k]
         return greatest(highest - lowest, 0), gap
 
 

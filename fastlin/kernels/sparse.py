@@ -20,7 +20,7 @@ from fastlin.kernels.vectors import (
     store,
 )
 
-_AHEAD = 12  # Entries between asking for a row of weights and using it.
+_AHEAD = 32  # Entries between asking for a row of weights and using it.
 _LINE = 16  # Four-byte items in a cache line.
 
 
@@ -65,6 +65,12 @@ def prefetch_rows(block: Block, order: Array, position: int) -> None:
 
 
 @inline
+def _four_rows(indices: Array, j: int, width: int) -> tuple[int, int, int, int]:
+    a, b, c, d = indices[u64(j)], indices[u64(j + 1)], indices[u64(j + 2)], indices[u64(j + 3)]
+    return a * width, b * width, c * width, d * width
+
+
+@inline
 def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
     """out = x · table, without the intercept."""
     size, width = len(indices), table.shape[1]
@@ -81,15 +87,14 @@ def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
             prefetch(table, indices[j] * width + k)
     # Four entries at a time, so that the sum seldom waits for its own last store.
     for j in range(0, size - 3, 4):
-        a, b = indices[u64(j)] * width, indices[u64(j + 1)] * width
-        c, d = indices[u64(j + 2)] * width, indices[u64(j + 3)] * width
+        a, b, c, d = _four_rows(indices, j, width)
+        coming = _four_rows(indices, least(j + _AHEAD, size - 4), width)
         x = values[u64(j)], values[u64(j + 1)], values[u64(j + 2)], values[u64(j + 3)]
-        for ahead in range(j + _AHEAD, least(j + _AHEAD + 4, size)):
-            start = indices[u64(ahead)] * width
-            prefetch(table, start + width - 1)
-            for k in range(0, width - LANES, _LINE):
-                prefetch(table, start + k)
         for k in range(0, width, LANES):
+            prefetch(table, coming[0] + k)
+            prefetch(table, coming[1] + k)
+            prefetch(table, coming[2] + k)
+            prefetch(table, coming[3] + k)
             left = load(table, a + k) * x[0] + load(table, b + k) * x[1]
             right = load(table, c + k) * x[2] + load(table, d + k) * x[3]
             store(out, k, load(out, k) + (left + right))

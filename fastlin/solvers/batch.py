@@ -15,7 +15,7 @@ from fastlin.kernels.sparse import blend, dot
 from fastlin.solvers import directions
 from fastlin.solvers.online import make_schedule
 from fastlin.solvers.task import DivergenceError, Task
-from fastlin.solvers.weights import new_row, new_tally
+from fastlin.solvers.weights import copy_table, new_row, new_table, new_tally
 from fastlin.threads import each
 
 _TOL, _ROUGH_TOL = 1e-4, 1e-3
@@ -34,7 +34,7 @@ def _derivatives(
             entries = len(piece.block.X.indices) * len(rows.spans())
             many = 2 ** int(math.log2(min(max(entries / (len(table) + 2**16), 1), 16)) * 0.8)
             parts = [
-                (np.zeros(table.shape), new_row(table, classes), new_tally()) for _ in range(many)
+                (new_table(table.shape, float), new_row(table, classes), new_tally()) for _ in range(many)
             ]
 
         def work(job: tuple[Array, tuple[Array, Any, Array]], block: Any = piece.block) -> None:
@@ -84,8 +84,8 @@ class Objective:
         return Point(w, self._task.objective(w.reshape(self._shape), tally), gradient, tally)
 
     def record(self, point: Point) -> None:
-        self.point = point
-        self._task.record(point.w.reshape(self._shape), point.value, point.tally)
+        moved, self.point = point is not self.point, point
+        self._task.record(point.w.reshape(self._shape), point.value, point.tally, moved)
 
     def curve(self, direction: Array) -> Array:
         """The Hessian at the latest point, times a direction."""
@@ -99,7 +99,7 @@ def _line_search(objective: Objective, direction: Array) -> bool:
     here, length = objective.point, 1.0
     slope = dot(here.gradient, direction)
     while -slope * length > 1e-15 * abs(here.value):
-        w = here.w.copy()
+        w = copy_table(here.w)
         blend(w, 1.0, direction, length)
         there = objective.at(w)
         gained = there.value <= here.value + 1e-4 * length * slope
@@ -151,7 +151,7 @@ def solve(task: Task) -> None:
     tol = (_ROUGH_TOL if task.rough else _TOL) if options.tol is None else options.tol
     with closing(task.passes(limit + (options.solver == "gd"))) as passes:
         objective = Objective(task, passes)
-        objective.point = objective.at(table.astype(np.float64).reshape(-1))
+        objective.point = objective.at(copy_table(table, float).reshape(-1))
         if options.solver == "gd":  # Its passes are counted by the steps that they lead to.
             task.done, steps = 1, _gradient_descent(task, objective, limit)
         else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.data.store import InMemory, Rows
-from fastlin.features.weighting import add_up
+from fastlin.features.weighting import Recipe, Weigh, add_up
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 from fastlin.options import LinearOptions, NaiveBayesOptions, NBSVMOptions
@@ -75,7 +75,7 @@ class _AgainstRest(NamedTuple):
     ratio: Array
 
     def __call__(self, block: Block) -> Block:
-        block.X.values[:] *= self.ratio[block.X.indices]
+        block = Weigh(self.ratio, Recipe().scaling, 1)(block)
         hits = np.concatenate([[0], np.cumsum(block.labels == self.label)])[block.label_ptr]
         return block._replace(
             label_ptr=np.arange(len(hits)), labels=np.diff(hits).astype(np.uint32)

@@ -12,7 +12,7 @@ from fastlin.data.store import Notes, Rows, Tables
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.passes import GAP, LOSS, VIOLATION, dual_pass
 from fastlin.solvers.task import Task
-from fastlin.solvers.weights import new_row, new_tally
+from fastlin.solvers.weights import copy_table, new_row, new_tally
 
 INTERCEPT_FEATURE = 0.2
 # With no `tol`, stop when the duality gap that a pass met on its way is this share of the
@@ -43,7 +43,7 @@ def _sweep(
 def solve(task: Task) -> None:
     options, rows, weights = task.options, task.rows, task.weights
     precise = options.tol is not None and options.tol < 1e-4
-    tables = {"table": weights.table.astype(np.float64) if precise else weights.table}
+    tables = {"table": copy_table(weights.table, np.float64) if precise else weights.table}
     duals = rows.shelf.notes() if weights.duals is None else weights.duals
     constant = INTERCEPT_FEATURE**2 * options.fit_intercept
     problem = task.loss, weights.classes, (float(options.C), constant, float(rows.lanes))

@@ -13,7 +13,7 @@ from fastlin.kernels.passes import LOSS, Schedule, online_pass, settle
 from fastlin.kernels.rules import OWED, SCALE, AdaGrad, HeavyBall, Sgd, State
 from fastlin.options import LinearOptions
 from fastlin.solvers.task import DivergenceError, Task
-from fastlin.solvers.weights import Weights, new_row, new_tally
+from fastlin.solvers.weights import Weights, copy_table, new_row, new_table, new_tally
 
 _WINDOW = 2**20  # Most steps between settlings.
 _SAMPLE = 1000
@@ -30,12 +30,12 @@ class _Plan(NamedTuple):
 def make_schedule(task: Task, rate: float, strength: float, steps: float) -> Schedule:
     name = task.options.schedule
     if name == "auto" and task.options.solver == "sgd":
-        name = "inverse" if task.partial or not strength else "linear"
+        name = "inverse" if task.partial or task.options.tol or not strength else "linear"
     slope, damping = (name == "linear") / steps, (name == "inverse") * rate * strength
     return Schedule(float(task.doubling * rate), float(slope), float(damping))
 
 
-def _tables(options: LinearOptions, weights: Weights) -> Tables:
+def _tables(options: LinearOptions, weights: Weights, partial: bool) -> Tables:
     """Copies of what the options need, so that a run that diverges spoils nothing.
 
     `counters` holds the steps, the steps that `sums` covers, and the L1 penalty due so far.
@@ -47,13 +47,16 @@ def _tables(options: LinearOptions, weights: Weights) -> Tables:
         "squares": options.solver == "adagrad" and np.float32,
     }
     tables = {
-        name: weights.tables[name].copy()
+        name: copy_table(weights.tables[name])
         if name in weights.tables
-        else np.zeros(weights.table.shape, kind)
+        else new_table(weights.table.shape, kind)
         for name, kind in needs.items()
         if kind
     }
-    tables["table"] = weights.tables.get("iterate", weights.table).copy()
+    start = weights.tables.get("iterate", weights.table)
+    tables["table"] = copy_table(start) if partial else new_table(start.shape)
+    if partial and "squares" in tables.keys() - weights.tables.keys():
+        tables["squares"][start != 0] = 1  # Else decay would wipe out what another solver learned.
     kept = {"steps": True, "summed": "sums" in weights.tables, "owed": "paid" in weights.tables}
     tables["counters"] = np.array([weights.numbers.get(k, 0.0) * keep for k, keep in kept.items()])
     return tables
@@ -67,7 +70,7 @@ def _rule(plan: _Plan, tables: Tables, window: int) -> Any:
     state = State(table, tables.get("sums", absent), tables.get("paid", absent), clock, *penalty)
     stamps = np.zeros(len(table), np.int32)
     if options.solver == "adagrad":
-        pending = np.zeros(table.shape, np.float32)
+        pending = new_table(table.shape)
         return AdaGrad(state, tables["squares"], pending, stamps, np.zeros(window + 1))
     if options.momentum:
         paths = np.zeros((window, 6)), np.zeros(window, np.int32)
@@ -111,7 +114,7 @@ def _run(task: Task, rate: float, seen: float) -> None:
     steps = -(-rows.count // (options.batch_size * rows.lanes))
     usual = 1000 if options.tol else min(max(20_000 // steps, 10), 100)
     passes = 1 if task.partial else options.max_iter or usual
-    strength, tables = 1 / (options.C * seen), _tables(options, weights)
+    strength, tables = 1 / (options.C * seen), _tables(options, weights, task.partial)
     blocks = len(rows.spans())  # Each may end with a short batch.
     schedule = make_schedule(task, rate, strength, passes * (steps + blocks - 1))
     plan = _Plan(options, task.loss, weights.classes, schedule, strength)
@@ -166,7 +169,7 @@ def find_rate(task: Task, seen: float) -> float:
     trial = Task(replace(options, C=options.C * seen / count), sample, start)
 
     def cost(rate: float) -> float:
-        tables, strength = _tables(options, start), 1 / (options.C * seen)
+        tables, strength = _tables(options, start, False), 1 / (options.C * seen)
         schedule = Schedule(task.doubling * rate, 0.0, 0.0)
         _sweep(sample, tables, {}, _Plan(options, task.loss, start.classes, schedule, strength), 0)
         table = _result(tables)

@@ -19,7 +19,7 @@ from fastlin.kernels.numbers import Array
 from fastlin.kernels.passes import LOSS, MISTAKES, ROWS, gradient_pass
 from fastlin.kernels.sparse import dot
 from fastlin.options import LinearOptions
-from fastlin.solvers.weights import Weights, new_row, new_tally
+from fastlin.solvers.weights import Weights, copy_table, new_row, new_tally
 
 _PATIENCE = 3  # Passes without a better development score before early stopping.
 
@@ -45,8 +45,9 @@ class Task:
     rough: bool = False  # The result only serves calibration, and as a start for the final fit.
     partial: bool = False  # The rows are one batch of many.
     done: int = 0  # Passes so far.
-    stalled: bool = False  # Early stopping has seen enough.
-    _best: tuple[float, int, Array] | None = None
+    _score: float | None = None  # On the development set.
+    _best: tuple[float, Array] | None = None
+    _misses: int = 0
     _start: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
@@ -59,13 +60,17 @@ class Task:
         """Two rival classes share one column, which takes the steps of both."""
         return 2 if self.weights.table.shape[1] == 1 and not self.loss.one_vs_rest else 1
 
+    @property
+    def stalled(self) -> bool:
+        return self._misses >= _PATIENCE
+
     def evaluate(self, table: Array, rows: Rows | None = None) -> Array:
         return (rows or self.rows).total(tally_rows, self.loss, table, self.weights.classes)[0]
 
     def objective(self, table: Array, tally: Array) -> float:
         """With `C=inf`, the summed loss. Weights that aren't finite make it NaN or infinite."""
         options, weights = self.options, table[1:].reshape(-1)
-        penalty = (1 - options.l1_ratio) / 2 * dot(weights, weights) + 0 * float(table[0].sum())
+        penalty = (1 - options.l1_ratio) / 2 * dot(weights, weights) + 0 * dot(table[0], table[0])
         if options.l1_ratio:
             penalty += options.l1_ratio * float(np.abs(weights).sum(dtype=float))
         loss = float(tally[LOSS])
@@ -86,27 +91,34 @@ class Task:
             message = f"{limit} passes did not reach tol={self.options.tol}; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
-    def record(self, table: Array, objective: float, tally: Array) -> None:
+    def record(self, table: Array, objective: float, tally: Array, moved: bool = True) -> None:
+        """Note a pass. One that only probed, and left the table as it was, costs no patience."""
         if not math.isfinite(objective):
             raise DivergenceError
         self.done += 1
-        entry = {"objective": objective, "zero_one_loss": float(tally[MISTAKES] / tally[ROWS])}
+        mistakes = float(tally[MISTAKES] / tally[ROWS])
+        entry: dict[str, Any] = {"objective": objective, "zero_one_loss": mistakes}
         if self.dev:
-            seen = self.evaluate(table, self.dev)
-            score = entry["dev_score"] = float(1 - seen[MISTAKES] / seen[ROWS])
-            if self.options.early_stopping:
-                if self._best is None or score > self._best[0]:
-                    self._best = score, self.done, table.copy()
-                self.stalled = self.done - self._best[1] >= _PATIENCE
+            if moved or self._score is None:
+                self._watch(table)
+            entry["dev_score"] = self._score
         history = self.weights.history
         history.append(
             {"pass": len(history) + 1, **entry, "seconds": time.perf_counter() - self._start}
         )
 
+    def _watch(self, table: Array) -> None:
+        seen = self.evaluate(table, self.dev)
+        score = self._score = float(1 - seen[MISTAKES] / seen[ROWS])
+        if self.options.early_stopping:
+            self._misses += 1
+            if self._best is None or score > self._best[0]:
+                self._best, self._misses = (score, copy_table(table)), 0
+
     def finish(self, table: Array) -> None:
         """Keep this table, or the best one under early stopping."""
         if self._best:
-            table, self.weights.tables = self._best[2], {}
+            table, self.weights.tables = self._best[1], {}
         if table.dtype != np.float32 and not np.abs(table).max() < 1e30:
             raise DivergenceError
-        self.weights.table = table.astype(np.float32, copy=False)
+        self.weights.table = table if table.dtype == np.float32 else copy_table(table, np.float32)

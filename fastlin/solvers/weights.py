@@ -1,5 +1,6 @@
 """What a solver has learned, and what it needs to go on."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +26,7 @@ class Weights:
     @classmethod
     def zeros(cls, features: int, classes: int, multilabel: bool) -> "Weights":
         shape = features, table_width(classes, multilabel)
-        return cls(classes, multilabel, np.zeros(shape, np.float32))
+        return cls(classes, multilabel, new_table(shape))
 
     def grow(self, features: int) -> None:
         self.table = grown(self.table, features)
@@ -37,7 +38,7 @@ class Weights:
         A new class starts from "no". Counts move with their classes; an optimiser starts afresh.
         """
         spread = 1 if one_vs_rest else 0.5  # How the one column of two classes stands for each.
-        old = self.table * np.float32([-spread, spread]) if self.table.shape[1] == 1 else self.table
+        old = self.table * [-spread, spread] if self.table.shape[1] == 1 else self.table
         wide = np.zeros((len(old), classes), np.float32)
         wide[0] = -1 if one_vs_rest else 0
         wide[:, places] = old[:, : self.classes]
@@ -53,9 +54,22 @@ class Weights:
         return result
 
 
+def new_table(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+    """Zeros that start on a cache line, so that no vector of weights straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.zeros(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
+
+
+def copy_table(table: Array, dtype: Any = None) -> Array:
+    result = new_table(table.shape, dtype or table.dtype)
+    result[...] = table
+    return result
+
+
 def new_row(table: Array, classes: int) -> Row:
     # Wide margins keep each thread's row on cache lines of its own.
-    z, truth, gradient = np.zeros((3, max(table.shape[1], 2) + 64), table.dtype)[:, 32:-32]
+    z, truth, gradient = new_table((3, max(table.shape[1], 2) + 64), table.dtype)[:, 32:-32]
     return Row(z, truth, gradient, classes)
 
 
