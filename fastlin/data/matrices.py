@@ -20,6 +20,10 @@ def csr_or_dense(X: Any) -> Any:
 
     if not sparse.issparse(X) or X.format == "csr" or X.ndim != 2:
         return X
+    if X.format == "lil":
+        lengths = list(map(len, X.rows))
+        if len(lengths) != X.shape[0] or lengths != list(map(len, X.data)):
+            raise ValueError("the sparse matrix is damaged: its rows don't fit its data")
     X = X.copy()
     if hasattr(X, "check_format"):
         X.check_format(full_check=True)

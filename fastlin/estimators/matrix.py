@@ -78,10 +78,17 @@ class _MatrixClassifier(Classifier):
         `dev` is a pair `(X, y)` to score after each pass, for `history_` and early stopping.
         """
         self._options()
-        vars(self).pop("_model", None)
-        examples = self._examples(X, y, sample_weight, reset=True)
         pair = (dev, None) if isinstance(dev, Corpus) else dev
-        return self._fit(examples, pair and self._examples(pair[0], pair[1], None, reset=False))
+        if not (pair is None or (isinstance(pair, tuple | list) and len(pair) == 2)):
+            raise TypeError(f"dev must be a pair (X, y), not {type(dev).__name__}")
+        earlier = self.__dict__.copy()
+        try:
+            examples = self._examples(X, y, sample_weight, reset=True)
+            watched = None if pair is None else self._examples(pair[0], pair[1], None, reset=False)
+            return self._fit(examples, watched)
+        except BaseException:  # Checking the input has already noted its width and names.
+            self.__dict__ = earlier
+            raise
 
     def predict(self, X: Any) -> Any:
         """The best label of each row. A tie goes to the first of `classes_`."""
@@ -127,6 +134,22 @@ class _Incremental(_MatrixClassifier):
         return self._partial_fit(self._examples(X, y, sample_weight, reset=not fitted), classes)
 
 
+class _OnceFitted:
+    """A method that, like `coef_`, raises `NotFittedError` on access until there is a model.
+
+    `check_estimator` fits negative counts, whatever the tags say, to any new estimator that shows
+    both `decision_function` and `predict_proba`. Naive Bayes must refuse those.
+    """
+
+    def __init__(self, method: Any) -> None:
+        self._method = method
+
+    def __get__(self, estimator: Classifier | None, owner: type) -> Any:
+        if estimator is not None:
+            estimator._fitted()
+        return self._method.__get__(estimator, owner)
+
+
 class LinearClassifier(LinearOptions, _Incremental):
     """Scores `X @ coef_.T + intercept_`, with the weights `W` that minimise
 
@@ -150,6 +173,7 @@ class NaiveBayes(NaiveBayesOptions, _Incremental):
     """
 
     _kind = NaiveBayesOptions
+    predict_proba = _OnceFitted(Classifier.predict_proba)
 
 
 class NBSVM(NBSVMOptions, _MatrixClassifier):
@@ -160,3 +184,4 @@ class NBSVM(NBSVMOptions, _MatrixClassifier):
     """
 
     _kind = NBSVMOptions
+    predict_proba = _OnceFitted(Classifier.predict_proba)

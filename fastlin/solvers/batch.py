@@ -34,7 +34,8 @@ def _derivatives(
             entries = len(piece.block.X.indices) * len(rows.spans())
             many = 2 ** int(math.log2(min(max(entries / (len(table) + 2**16), 1), 16)) * 0.8)
             parts = [
-                (new_table(table.shape, float), new_row(table, classes), new_tally()) for _ in range(many)
+                (new_table(table.shape, float), new_row(table, classes), new_tally())
+                for _ in range(many)
             ]
 
         def work(job: tuple[Array, tuple[Array, Any, Array]], block: Any = piece.block) -> None:
@@ -149,11 +150,11 @@ def solve(task: Task) -> None:
     options, table = task.options, task.weights.table
     limit = options.max_iter or (10_000 if options.tol else 200 if options.solver == "gd" else 1000)
     tol = (_ROUGH_TOL if task.rough else _TOL) if options.tol is None else options.tol
-    with closing(task.passes(limit + (options.solver == "gd"))) as passes:
+    with closing(task.passes(limit)) as passes:
         objective = Objective(task, passes)
         objective.point = objective.at(copy_table(table, float).reshape(-1))
         if options.solver == "gd":  # Its passes are counted by the steps that they lead to.
-            task.done, steps = 1, _gradient_descent(task, objective, limit)
+            steps = _gradient_descent(task, objective, limit)
         else:
             objective.record(objective.point)
             steps = _descend(task, objective)

@@ -19,6 +19,7 @@ from fastlin.solvers.task import Task
 from fastlin.solvers.weights import Weights
 from fastlin.threads import imap
 
+_GAP = 0.005  # NBSVM has no `tol`, so its SVM stops later than others.
 _TINY = 1e-30  # The weight of a class with no rows, which keeps its scores finite.
 
 
@@ -82,17 +83,15 @@ class _AgainstRest(NamedTuple):
         )
 
 
-def nbsvm(options: NBSVMOptions, rows: Rows, weights: Weights) -> None:
+def nbsvm(options: NBSVMOptions, rows: Rows, weights: Weights, rough: bool) -> None:
     counts = _Counts(_count(rows, weights), weights.multilabel, options.alpha)
     svm = LinearOptions(solver="dual", C=options.C, fit_intercept=False)
 
     def column(label: int) -> tuple[Array, Weights]:
-        ratio, own = (
-            counts.ratio(label).astype(np.float32),
-            Weights.zeros(len(counts.seen), 2, False),
-        )
+        ratio = counts.ratio(label).astype(np.float32)
+        own = Weights.zeros(len(ratio), 2, False)
         ratio[0] = 0
-        dual.solve(Task(svm, rows.mapped(_AgainstRest(label, ratio)), own))
+        dual.solve(Task(svm, rows.mapped(_AgainstRest(label, ratio)), own, rough=rough), _GAP)
         w = own.table[:, 0]
         mean = np.abs(w).sum(dtype=float) / max(counts.seen.sum(), 1)
         return ratio * ((1 - options.beta) * mean + options.beta * w), own

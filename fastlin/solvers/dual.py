@@ -40,7 +40,7 @@ def _sweep(
     return tally
 
 
-def solve(task: Task) -> None:
+def solve(task: Task, enough: float = _GAP) -> None:
     options, rows, weights = task.options, task.rows, task.weights
     precise = options.tol is not None and options.tol < 1e-4
     tables = {"table": copy_table(weights.table, np.float64) if precise else weights.table}
@@ -60,7 +60,7 @@ def solve(task: Task) -> None:
                 break
         elif options.max_iter is None:
             gap = options.C * tally[LOSS] + tally[GAP]
-            if gap <= (_ROUGH_GAP if task.rough else _GAP) * objective:
+            if gap <= (_ROUGH_GAP if task.rough else enough) * objective:
                 break
     weights.duals = duals if task.rough else None
     task.finish(tables["table"])

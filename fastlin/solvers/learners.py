@@ -158,16 +158,17 @@ def learn(
     """Go on from `weights`, with options that `resolve` gave."""
     if isinstance(options, NaiveBayesOptions):
         return bayes.naive_bayes(options, rows, weights)
-    if isinstance(options, NBSVMOptions):
-        return bayes.nbsvm(options, rows, weights)
-    if options.early_stopping and dev is None and rows.count > 1:
-        dev, rows = rows.split(min(max(rows.count // 10, 1), 20_000))
-    seen = weights.numbers.get("rows", 0) * partial + rows.count
     try:
+        if isinstance(options, NBSVMOptions):
+            return bayes.nbsvm(options, rows, weights, rough)
+        if options.early_stopping and dev is None and rows.count > 1:
+            dev, rows = rows.split(min(max(rows.count // 10, 1), 20_000))
+        seen = weights.numbers.get("rows", 0) * partial + rows.count
         SOLVERS[options.solver].solve(Task(options, rows, weights, dev, rough, partial))
     except DivergenceError:
-        stepping = "learning_rate" in SOLVERS[options.solver].takes
-        cause = f"learning_rate={options.learning_rate!r}" if stepping else f"C={options.C!r}"
-        hint = "lower the learning rate" if stepping else "lower C"
-        raise ValueError(f"training diverged with {cause}; {hint}, or scale the values") from None
+        rate = getattr(options, "learning_rate", "auto")
+        cause = f"C={options.C!r}; bring C nearer to 1"
+        if "learning_rate" in SOLVERS[getattr(options, "solver", "dual")].takes:
+            cause = f"learning_rate={rate!r}; lower the learning rate"
+        raise ValueError(f"training diverged with {cause}, or scale the values") from None
     weights.numbers["rows"] = seen

@@ -177,7 +177,7 @@ def find_rate(task: Task, seen: float) -> float:
         return value if math.isfinite(value) else math.inf
 
     squares = np.square(block.X.values, dtype=float).sum() / count + options.fit_intercept
-    length = (squares or 1) * (float(block.weights.mean()) or 1)
+    length = (squares or 1) * (float(block.weights.mean()) or 1) + 1 / (options.C * seen)
     rate = 0.5 / math.sqrt(squares or 1) if options.solver == "adagrad" else 0.25 / length
     if trial.evaluate(start.table)[LOSS] == 0:  # As for the perceptron: no step can improve on it.
         return float(rate)
