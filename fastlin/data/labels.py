@@ -8,7 +8,6 @@ import numpy as np
 
 from fastlin.data.blocks import pointers
 from fastlin.data.matrices import MAX_VALUE
-from fastlin.features.texts import is_missing
 from fastlin.kernels.numbers import Array
 
 MAX_CLASSES = 2**16
@@ -27,6 +26,13 @@ class Coded(NamedTuple):
     @property
     def rows(self) -> int:
         return len(self.ptr) - 1
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, or pandas's NA or NaT."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def code_labels(labels: Any) -> Coded:

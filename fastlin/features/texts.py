@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlin.data.labels import is_missing
 from fastlin.kernels.strings import encode_strings, measure_strings
 
 MAX_TEXT_BYTES = 2**28
@@ -50,13 +51,6 @@ def to_utf8(strings: list[Any], errors: str = "surrogatepass") -> Utf8:
         raise MemoryError
     data.flags.writeable = False
     return Utf8(data, offsets)
-
-
-def is_missing(value: Any) -> bool:
-    """None, NaN, or pandas's NA or NaT."""
-    if isinstance(value, float | np.floating):
-        return bool(np.isnan(value))
-    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def not_text(value: Any, row: int) -> Exception:

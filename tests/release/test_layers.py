@@ -1,0 +1,16 @@
+import re
+
+from corpora import ROOT
+
+LAYERS = "kernels data features solvers model training cluster report estimators compat cli".split()
+
+
+def test_imports_point_one_way():
+    backward = [
+        (path.name, other)
+        for rank, layer in enumerate(LAYERS)
+        for path in (ROOT / "fastlin" / layer).glob("*.py")
+        for other in re.findall(r"(?:from|import) fastlin\.(\w+)", path.read_text())
+        if other in LAYERS[rank + 1 :]
+    ]
+    assert backward == []
