@@ -20,8 +20,9 @@ from fastlin.compat.matrices import (
     name_keys,
 )
 from fastlin.data.blocks import pointers
+from fastlin.data.labels import is_missing
 from fastlin.features.hashing import filled
-from fastlin.features.texts import check_column, chunks, is_missing, not_text, to_utf8
+from fastlin.features.texts import check_column, chunks, not_text, to_utf8
 from fastlin.kernels import analyzers
 from fastlin.kernels.ngrams import Hashing, Scratch
 from fastlin.kernels.numbers import Array
