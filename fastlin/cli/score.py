@@ -85,5 +85,5 @@ def _write_rows(
         progress.shown(output != "-"),
         progress.reading("Scoring", disk_size(corpus)) as advance,
     ):
-        run = runner(client) if client else run_here
+        run = runner(client, advance) if client else run_here
         return score_shards(corpus, output, scorer, options, mark, advance, run)
