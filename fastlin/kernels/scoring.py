@@ -6,7 +6,8 @@ from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_row
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr, argmax, entries, score_row
-from fastlin.kernels.weighting import Scaling, look_up, weigh
+from fastlin.kernels.vectors import prefetch
+from fastlin.kernels.weighting import Scaling, weigh
 
 
 class Scorer(NamedTuple):
@@ -21,7 +22,10 @@ class Scorer(NamedTuple):
 @inline
 def _score(scorer: Scorer, indices: Array, values: Array, z: Array) -> int:
     """Write the scores of a row of bucket counts, which is overwritten, and return its class."""
-    look_up(indices, scorer.rows)
+    for j in range(len(indices)):
+        row = indices[j] = scorer.rows[indices[j]]
+        prefetch(scorer.scale, row)
+        prefetch(scorer.table, row * len(z))
     if weigh(indices, values, scorer.scale, scorer.scaling):
         score_row(indices, values, scorer.table, 1.0, z)
     else:

@@ -31,15 +31,10 @@ def assign_rows(indices: Array, rows: Array, buckets: Array, size: int) -> int:
     return i64(count)
 
 
-@inline
-def look_up(indices: Array, rows: Array) -> None:
-    for j in range(len(indices)):
-        indices[j] = rows[indices[j]]
-
-
 @kernel
 def look_up_all(indices: Array, rows: Array) -> None:
-    look_up(indices, rows)
+    for j in range(len(indices)):
+        indices[j] = rows[indices[j]]
 
 
 @inline
