@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -53,6 +54,7 @@ def _fail(error: BaseException) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(500_000)  # Collecting during imports takes a fifth of a short command.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # To clean up.
     warnings.showwarning = _warn
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -60,6 +62,7 @@ def main() -> None:
         try:
             app(prog_name="fastlin")
         finally:
+            gc.freeze()  # So would collecting at the exit.
             sys.stdout.flush()
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes again as it ends.

@@ -9,6 +9,7 @@ from fastlin.kernels.numbers import Array
 from fastlin.model import file
 from fastlin.model.contents import Contents, dense
 from fastlin.options import NaiveBayesOptions
+from fastlin.solvers.weights import new_table
 
 
 def _rounded(values: Array) -> Array:
@@ -44,7 +45,7 @@ class _Pruner:
         contents, rows, columns = self._contents, self._rows[:count], self._columns[:count]
         keep = np.zeros(len(self._table), bool)
         keep[0] = keep[rows] = True
-        table = np.zeros((np.count_nonzero(keep), contents.table.shape[1]), np.float32)
+        table = new_table((int(keep.sum()), contents.table.shape[1]))
         table[0] = contents.table[0]
         table[np.cumsum(keep)[rows] - 1, columns] = _rounded(self._table[rows, columns])
         scale = contents.scale[keep] if len(contents.scale) else contents.scale

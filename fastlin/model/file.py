@@ -21,6 +21,7 @@ from fastlin.kernels.sparse import table_width
 from fastlin.model.calibration import Calibration
 from fastlin.model.contents import Contents, Sparse, dense, sparse
 from fastlin.options import LEARNERS, MAX_FEATURES, TextOptions, checked, learner_name
+from fastlin.solvers.weights import new_table
 
 FORMAT_VERSION = 1
 _KEY, _LEARNING = "fastlin", "learning."
@@ -165,7 +166,7 @@ def unpack(header: dict[str, Any], tensors: Tensors) -> Contents:
     scale = take("scale", np.float32, (features + 1) * (recipe.weighting != "none"))
     sizes = take("sizes", np.float64, len(classes) + 1)
     _require(sizes.min() >= 0 and sizes[-1] > 0, "sizes")
-    table = np.zeros((features + 1, width), np.float32)
+    table = new_table((features + 1, width))
     table[0, :columns] = take("intercept", np.float32, columns)
     table[1:, :columns] = take("weights", np.float32, features, columns)
     return Contents(

@@ -9,7 +9,7 @@ from fastlin.kernels.numbers import Array
 from fastlin.model.contents import Contents, dense
 from fastlin.model.file import stored_options
 from fastlin.options import LearnerOptions, TextOptions
-from fastlin.solvers.weights import Weights
+from fastlin.solvers.weights import Weights, copy_table
 from fastlin.training.trainer import Trainer
 
 _FROZEN = "n_features ngram_range char_ngram_range tokenizer lowercase binary tf weighting norm"
@@ -48,7 +48,7 @@ def resume(contents: Contents, calibrated: bool = True) -> Trainer:
     }
     if "counts" in contents.arrays:
         tables["counts"] = take("counts", np.float64, features, classes + contents.multilabel)
-    table, numbers = contents.table.copy(), dict(contents.numbers)
+    table, numbers = copy_table(contents.table), dict(contents.numbers)
     trainer.weights = Weights(classes, contents.multilabel, table, tables, numbers)
     if not contents.matrix:
         kept = classes * (contents.recipe.weighting in BY_CLASS)
