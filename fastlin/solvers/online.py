@@ -179,12 +179,14 @@ def find_rate(task: Task, seen: float) -> float:
     squares = np.square(block.X.values, dtype=float).sum() / count + options.fit_intercept
     length = (squares or 1) * (float(block.weights.mean()) or 1) + 1 / (options.C * seen)
     rate = 0.5 / math.sqrt(squares or 1) if options.solver == "adagrad" else 0.25 / length
-    if trial.evaluate(start.table)[LOSS] == 0:  # As for the perceptron: no step can improve on it.
-        return float(rate)
+    if trial.evaluate(start.table)[LOSS] == 0:
+        # As for the perceptron, no step can improve on that. The rate then only sets the decay,
+        # which AdaGrad makes far too strong for rare features.
+        return float(rate / 32 if options.solver == "adagrad" else rate)
     best = cost(rate)
-    for factor in 2.0, 0.5:
+    for factor, gain in (2.0, 1.0), (0.5, 0.99):  # A slight gain is no reason to stop learning.
         for _ in range(40):
-            if (value := cost(rate * factor)) >= best and (best < math.inf or factor > 1):
+            if (value := cost(rate * factor)) >= gain * best and (best < math.inf or factor > 1):
                 break
             rate, best = rate * factor, value
     return float(rate)
