@@ -9,7 +9,7 @@ from fastlin.kernels.sparse import Block, Csr, entries
 from fastlin.kernels.vectors import choose, greatest, like, prefetch
 
 COUNT, LOG, BINARY = range(3)
-_AHEAD = 32
+_AHEAD = 128
 
 
 class Scaling(NamedTuple):
