@@ -21,6 +21,7 @@ from fastlin.data.writers import Target
 
 STDOUT = "-"
 _PARTIAL = re.compile(r"\.(.*)\.[0-9a-f]{8}\.partial", re.DOTALL)
+_UNWRITABLE = re.compile(r"\.(xlsx?|ods|arrow|feather|orc|avro|xml|html|pkl|xz|lz4|zip|tar)")
 
 
 class Job(NamedTuple):
@@ -37,8 +38,15 @@ class Job(NamedTuple):
 def _is_file(output: str) -> bool:
     if output == STDOUT or os.path.exists(output):
         return not os.path.isdir(output) or output == STDOUT
+    if not output:  # An unset shell variable must not mean the current folder.
+        raise ValueError("the output's name is empty; give a file, a folder or -")
     name = parse_name(output)
-    return bool(name.format or name.compression or name.extension.lower() == ".txt")
+    if _UNWRITABLE.fullmatch(name.extension.lower()):
+        raise ValueError(
+            f"{shown(output)}: fastlin can't write {name.extension}; end the name in .csv, .tsv, "
+            ".jsonl or .parquet, or in / for a folder"
+        )
+    return bool(name.format or name.compression or name.is_txt)
 
 
 def _target(corpus: Corpus, path: str, format: str | None) -> Target:
@@ -54,7 +62,7 @@ def _target(corpus: Corpus, path: str, format: str | None) -> Target:
 
 def _file_job(corpus: Corpus, output: str, options: WriteOptions) -> Job:
     name = parse_name(output)
-    format = options.output_format or name.format or ("tsv" if name.extension == ".txt" else None)
+    format = options.output_format or name.format or ("tsv" if name.is_txt else None)
     if name.format not in (None, format) or format == "libsvm":
         raise ValueError(f"{shown(output)}: end the name in .{options.output_format or 'jsonl'}")
     path = output if output == STDOUT else os.path.abspath(output)
@@ -70,7 +78,7 @@ def _shard_job(shard: Corpus, folder: Path, options: WriteOptions, fingerprint: 
     format = _target(shard, str(folder), options.output_format).format
     name, relative = parse_name(source.relative), source.relative
     if name.format != format or (format == "parquet" and name.compression):
-        stem = name.stem if name.format or name.extension == ".txt" else name.stem + name.extension
+        stem = name.stem if name.format or name.is_txt else name.stem + name.extension
         relative = f"{stem}.{format}{name.compression * (format != 'parquet')}"
     path = str(folder / relative)
     job = Job(shard, path, _target(shard, path, format), options)

@@ -52,6 +52,10 @@ class Name(NamedTuple):
     extension: str
     compression: str  # Its extension.
 
+    @property
+    def is_txt(self) -> bool:
+        return self.extension.lower() == ".txt"
+
 
 def parse_name(path: str) -> Name:
     """
@@ -83,18 +87,25 @@ def _holds_classes(folder: str, files: list[Path]) -> bool:
     if not below or any(parse_name(path.name).format for path in files):
         return False
     with open_stream(str(below[0]), "latin-1") as stream:
-        return not re.search(rb'\A\s*\{"|__label__', next(iter(stream), b""))
+        if re.search(rb'\A\s*\{"|__label__', next(iter(stream), b"")):
+            return False
+    if loose := next((path for path in files if path.parent == Path(folder)), None):
+        raise ValueError(
+            f"{shown(str(loose))} is in no class's folder; pass --format folders to leave such "
+            "files out, or --format lines to read every file's lines"
+        )
+    return True
 
 
 def _in_folder(folder: str, format: str | None) -> list[Source]:
     files = [path for path in _walk(Path(folder)) if not _NOT_SHARD.fullmatch(path.name)]
     if format == "folders" or (format is None and _holds_classes(folder, files)):
-        files = [Path(folder)] if next(documents(folder), None) else []
-        sources = [Source(folder, Path(folder).resolve().name, folder) for _ in files]
+        sources = [Source(folder, Path(folder).resolve().name, folder)] * any(documents(folder))
     else:
         sources = [Source(str(it), str(it.relative_to(folder)), folder) for it in files]
     if not sources:
-        raise FileNotFoundError(f"{shown(folder)}: the folder holds no files to read")
+        hint = "; if its folders are classes, pass --format folders" * any(documents(folder))
+        raise FileNotFoundError(f"{shown(folder)}: the folder holds no files to read{hint}")
     return sources
 
 

@@ -293,6 +293,22 @@ def test_a_folder_for_each_class():
         pairs(read("mail"))
 
 
+def test_files_beside_the_classes_are_left_out_only_on_request():
+    for name in ("crawl/a.txt", "crawl/old/b.txt"):
+        saved(name, "one\ntwo\n")
+    with pytest.raises(ValueError, match=r"a\.txt is in no class's folder.*--format lines"):
+        read("crawl")
+    assert pairs(read("crawl", format="folders")) == [("one\ntwo", "old")]
+    assert [texts for texts, _ in read("crawl", format="lines")] == [["one", "two"]] * 2
+
+
+def test_classes_of_markdown_files():
+    saved("notes/work/a.md", "# Plan")
+    with pytest.raises(FileNotFoundError, match="--format folders"):
+        read("notes")
+    assert pairs(read("notes", format="folders")) == [("# Plan", "work")]
+
+
 def test_folders_globs_and_shards(monkeypatch):
     for name in ("a.jsonl.gz", "headerless.tsv", "plain.csv"):
         saved(f"data/2020/{name}", SAME[name])

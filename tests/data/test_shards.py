@@ -61,6 +61,26 @@ def test_all_inputs_go_into_one_file():
     ]
 
 
+@pytest.mark.parametrize("name", ["", "all.xlsx", "all.XLS", "all.jsonl.xz", "all.arrow.gz"])
+def test_a_name_that_means_no_folder_makes_none(name):
+    with pytest.raises(ValueError, match="a folder"):
+        score(output=name)
+    assert os.listdir() == ["in"]
+
+
+def test_a_folder_may_have_a_dot_in_its_name():
+    for name in ("scored.v2", "scored.zip/"):
+        assert score(output=name).written == len(files(name)) == 3
+
+
+def test_txt_in_any_letter_case():
+    Path("in/z.txt").rename("Z.TXT")
+    score("Z.TXT", "ALL.TXT")
+    assert Path("ALL.TXT").read_text() == "text\tlength\nsixsix\t6\n"
+    score("Z.TXT")
+    assert files() == ["Z.jsonl"]
+
+
 def test_standard_output(capsysbinary):
     score("in/z.txt", "-")
     assert json.loads(capsysbinary.readouterr().out) == {"text": "sixsix", "length": 6}
