@@ -205,7 +205,7 @@ def test_a_broken_field_that_is_not_scored_is_never_converted(field):
 
 def test_an_empty_input_gives_an_empty_output():
     assert convert("a.jsonl", "", "b.jsonl.gz") == ""
-    assert gzip.open("b.jsonl.gz").read() == b""  # noqa: SIM115
+    assert gzip.open("b.jsonl.gz").read() == b""
     assert convert("a.csv", "id,text\n", "b.csv") == "id,text,predicted_label,probability\n"
     assert convert("a.jsonl", "", "b.parquet") == []
 
