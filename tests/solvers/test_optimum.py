@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
-from fastlin import LinearClassifier
+from fastlin import LinearClassifier, TextClassifier
 from fastlin.solvers.dual import INTERCEPT_FEATURE
 from fastlin.solvers.learners import SOLVERS
 
@@ -111,3 +111,27 @@ def test_an_infinite_cost_turns_the_penalty_off(solver):
     model = LinearClassifier("softmax", solver, C=np.inf, tol=1e-8).fit(X, y)
     expected = peer("softmax", X, y, C=1e12, fit_intercept=True)
     assert_allclose(weights_of(model), weights_of(expected), atol=1e-3)
+
+
+@pytest.mark.parametrize("options", EACH_SOLVER, ids=SOLVERS)
+def test_several_labels_are_so_many_problems_of_two_classes(options):
+    X, _ = problem(2)
+    truth = X[:, :3] > 0
+    model = LinearClassifier(**options, C=0.1, tol=1e-6)
+    together = weights_of(model.fit(X, [np.flatnonzero(row).tolist() for row in truth]))
+    apart = np.hstack([weights_of(model.fit(X, column)) for column in truth.T])
+    assert_allclose(together, apart, atol=0.03)
+
+
+@pytest.mark.parametrize("options", EACH_SOLVER, ids=SOLVERS)
+def test_rows_on_disk_give_the_same_answers(options):
+    random = np.random.default_rng(0)
+    rows = random.integers(0, 60, (6000, 30))
+    texts, labels = [" ".join(map(str, row)) for row in rows.tolist()], (rows < 20).sum(1) > 10
+    learner = LinearClassifier(**options)
+    spilled, held = (
+        TextClassifier(learner, ngram_range=(1, 1), memory=memory).fit(texts, labels)
+        for memory in ("1MB", None)
+    )
+    assert np.mean(spilled.predict(texts) == held.predict(texts)) > 0.95
+    assert spilled.score(texts, labels) > 0.85
