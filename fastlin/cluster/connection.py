@@ -1,5 +1,6 @@
 """Reaching a scheduler, and checking that its cluster can do the work."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -20,6 +21,8 @@ def connected(address: str) -> Iterator[Any]:
         get_address_host_port(address)
     except (ValueError, TypeError):
         raise ValueError(f"{address!r} is not a scheduler's address, tcp://HOST:PORT") from None
+    # Dask would log tracebacks of the failures that the caller reports.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = Client(address, timeout=PATIENCE, set_as_default=False)
     except OSError:

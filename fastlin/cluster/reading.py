@@ -55,7 +55,7 @@ def read(tasks: Tasks, intake: Intake, examples: Examples, seed: int) -> Rows | 
 
 
 def _report(tasks: Tasks, part: Held) -> Future:
-    return tasks.submit("report", part.worker, attrgetter("report"), part.future, rank=2).future
+    return tasks.submit("report", part.worker, attrgetter("report"), part.future).future
 
 
 def _hash_corpus(tasks: Tasks, blank: Intake, corpus: Corpus, size: int) -> list[_Hashed]:
@@ -70,7 +70,7 @@ def _hash_corpus(tasks: Tasks, blank: Intake, corpus: Corpus, size: int) -> list
         advance(report.rows, report.place.consumed)
         if not report.place.more:
             return None
-        latest[k] = tasks.submit("hash", part.worker, steps[k], part.future, rank=1)
+        latest[k] = tasks.submit("hash", part.worker, steps[k], part.future)
         return _report(tasks, latest[k])
 
     with progress.reading("Reading", disk_size(corpus)) as advance:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple, Self
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary
 
 import dask
 from distributed import KilledWorker, as_completed, get_worker
@@ -20,6 +20,7 @@ from fastlin.cluster.connection import check_cluster, check_version
 
 Future = Any
 _BRANCHES = 4
+_URGENT = 2**20  # Deeper than any chain of tasks.
 
 
 class Held(NamedTuple):
@@ -35,7 +36,7 @@ class Tasks:
     def __init__(self, client: Any) -> None:
         check_cluster(client)
         self.client, self._run, self._numbers = client, secrets.token_hex(8), count()
-        self._futures: WeakValueDictionary[Any, Future] = WeakValueDictionary()
+        self._depths: WeakKeyDictionary[Future, int] = WeakKeyDictionary()
         sizes = sorted(client.nthreads().items())
         turns = range(max(size for _, size in sizes))
         self.threads = [worker for turn in turns for worker, size in sizes if turn < size]
@@ -44,7 +45,7 @@ class Tasks:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.cancel(list(self._futures.values()))
+        self.cancel(list(self._depths))
         if isinstance(error, KilledWorker):
             raise OSError(
                 f"workers died again and again while running {error.task}; see their logs. "
@@ -58,8 +59,8 @@ class Tasks:
             with suppress(OSError):
                 self.client.cancel(futures)
 
-    def own(self, future: Future) -> Future:
-        self._futures[future.key] = future
+    def own(self, future: Future, depth: int = 1) -> Future:
+        self._depths[future] = depth
         return future
 
     def worker(self, turn: int) -> str:
@@ -72,27 +73,24 @@ class Tasks:
         return min(shares, default=None)
 
     def submit(
-        self,
-        name: str,
-        worker: str | None,
-        function: Callable[..., Any],
-        *inputs: Future,
-        rank: int = 0,
+        self, name: str, worker: str | None, function: Callable[..., Any], *inputs: Future
     ) -> Held:
-        """Run on `worker`, unless it is lost or falls behind. A higher `rank` goes first.
+        """Run on `worker`, unless it is lost or falls behind.
 
         Other arguments are bound to `function`, where Dask doesn't search them for tasks.
+        Deeper tasks go first, so that a result is used before it has to be spilled.
         """
         number = next(self._numbers)
+        depth = 1 + max((self._depths.get(it, 0) for it in inputs if it), default=0)
         future = self.client.submit(
             partial(_checked, fastlin.__version__, function),
             *inputs,
             key=(f"fastlin-{name}-{self._run}", number),
             workers=worker,
             allow_other_workers=worker is not None,
-            priority=rank * 2**32 - number,
+            priority=(_URGENT if name == "share" else depth) * 2**32 - number,
         )
-        return Held(self.own(future), worker)
+        return Held(self.own(future, depth), worker)
 
     def share(self, value: Any) -> Future:
         """Send a value once, for many tasks. Unlike a scattered one, it outlives its workers."""

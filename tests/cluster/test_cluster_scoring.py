@@ -1,4 +1,7 @@
+import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pyarrow as pa
@@ -86,3 +89,15 @@ def test_a_worker_that_dies_while_writing_loses_no_row(client, model, sorted_sha
 def test_workers_cannot_write_to_standard_output(client, model, sorted_shards):
     with pytest.raises(ValueError, match="give -o a folder"):
         score(sorted_shards, "-", labeller(model), runner(client))
+
+
+def test_the_command_line(client, sorted_shards, tmp_path):
+    def run(*words):
+        command = [*words, "--json", "--scheduler", client.scheduler.address]
+        return json.loads(subprocess.check_output([sys.executable, "-m", "fastlin", *command]))
+
+    saved = tmp_path / "model.fastlin"
+    assert run("train", sorted_shards, "-o", saved)["rows"] == 3000
+    expected = count_corpus(fastlin.load(saved), fastlin.read(sorted_shards)).accuracy
+    assert run("test", saved, sorted_shards)["accuracy"] == expected
+    assert run("predict", saved, sorted_shards, "-o", tmp_path / "out")["written"] == 6
