@@ -57,10 +57,8 @@ class OnWorkers:
         return (self.blocks[span].future.result() for span in spans)
 
     def mapped(self, change: Change, consume: bool) -> "OnWorkers":
-        shared = self.tasks.share(
-            change._replace(n_jobs=1) if isinstance(change, Weigh) else change
-        )
-        name = type(change).__name__.strip("_").lower()
+        change = change._replace(n_jobs=1) if isinstance(change, Weigh) else change
+        shared, name = self.tasks.share(change), type(change).__name__.strip("_").lower()
         blocks = {
             span: self.tasks.submit(name, worker, steps.change, shared, block)
             for span, (block, worker) in self.blocks.items()
@@ -72,15 +70,17 @@ class OnWorkers:
 
     def send(self, tables: Tables) -> Future:
         """Tables that the workers made themselves needn't be sent, nor kept by the scheduler."""
-        if self.swept and self.swept[0].keys() == tables.keys():
-            last, future = self.swept
-            if all(
-                it.dtype == last[k].dtype and np.array_equal(it, last[k])
-                for k, it in tables.items()
-            ):
-                return future
+        if self.swept and _equal(self.swept[0], tables):
+            return self.swept[1]
         packed = self.tasks.share({name: sparse(it, steps.SPARSE) for name, it in tables.items()})
         return self.tasks.submit("tables", self.tasks.worker(0), steps.unpack, packed).future
+
+
+def _equal(these: Tables, those: Tables) -> bool:
+    return these.keys() == those.keys() and all(
+        it.dtype == those[name].dtype and np.array_equal(it, those[name])
+        for name, it in these.items()
+    )
 
 
 @dataclass(frozen=True)
@@ -138,14 +138,12 @@ class ClusterRows(Rows):
                 inputs = call, block, note, start, state
                 state = tasks.submit("sweep", worker, step, *inputs).future
                 if kept is not None:
-                    kept[window.first] = tasks.submit(
-                        "note", worker, attrgetter("note"), state
-                    ).future
+                    kept[window.first], _ = tasks.submit("note", worker, attrgetter("note"), state)
             changes.append(tasks.submit("change", worker, steps.difference, start, state))
         change, worker = tasks.merge("add", steps.add_changes, changes)
         moved = tasks.submit("mix", worker, partial(steps.mix, self.lanes), start, change).future
         tally = tasks.submit("tally", worker, attrgetter("tally"), change).future
-        del changes, state, change, start
+        del changes, state, inputs, change, start  # Dask keeps a result while a future names it.
         shelf.swept = moved.result(), moved
         for name, table in shelf.swept[0].items():
             tables[name][...] = table

@@ -26,12 +26,12 @@ class Window(NamedTuple):
 
     stored: int
     start: int
-    count_: int
+    rows: int
     seed: int
     first: int
 
     def on(self, block: Block) -> Rows:
-        return Rows(InMemory(block, self.first), self.stored, self.start, self.count_, self.seed, 1)
+        return Rows(InMemory(block, self.first), self.stored, self.start, self.rows, self.seed, 1)
 
 
 class Lane(NamedTuple):

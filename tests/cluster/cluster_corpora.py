@@ -50,6 +50,7 @@ def is_empty(client):
 
 def kill_a_worker(client):
     """End a worker's process with no warning. Its nanny starts another."""
+    client.wait_for_workers(2, timeout=60)
     nanny = client.cluster.workers[0]
     address = nanny.worker_address
     nanny.process.process.kill()

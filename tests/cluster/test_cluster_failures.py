@@ -16,7 +16,7 @@ from cluster_corpora import (
 
 import fastlin
 from fastlin import LinearClassifier, TextClassifier
-from fastlin.cluster import connect, connection, evaluate_on
+from fastlin.cluster import connect, connection, evaluate_on, reading
 from fastlin.solvers.task import Task
 
 
@@ -31,13 +31,19 @@ def after_pass(monkeypatch, number, action):
     monkeypatch.setattr(Task, "record", recording)
 
 
-def test_a_killed_worker_changes_no_byte_of_the_model(client, sorted_shards, tmp_path, monkeypatch):
+def test_killed_workers_change_no_byte_of_the_model(client, sorted_shards, tmp_path, monkeypatch):
     def fit(name):
         classifier = TextClassifier(LinearClassifier(max_iter=3), memory="4MB")
         classifier.fit(fastlin.read(sorted_shards), client=client).save(tmp_path / name)
         return (tmp_path / name).read_bytes()
 
+    def deal(*arguments, deal=reading.deal):
+        packs = deal(*arguments)
+        kill_a_worker(client)
+        return packs
+
     workers, calm = set(client.nthreads()), fit("calm")
+    monkeypatch.setattr(reading, "deal", deal)
     after_pass(monkeypatch, 2, lambda: kill_a_worker(client))
     assert fit("killed") == calm
     assert len(workers - set(client.nthreads())) == 1
