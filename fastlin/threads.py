@@ -61,3 +61,9 @@ def imap(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> 
 def each(function: Callable[[T], object], items: Iterable[T], n_jobs: int | None) -> None:
     """Call `function` on every item, for its effect."""
     deque(imap(function, items, n_jobs), maxlen=0)
+
+
+def meanwhile(function: Callable[[], R], n_jobs: int | None) -> Callable[[], R]:
+    """Start a call on the pool if there is one, and return a function that gives its result."""
+    threads = thread_count(n_jobs)
+    return function if threads == 1 else _pool(threads).submit(function).result

@@ -49,7 +49,9 @@ def _parameter(option: Field[Any], panel: str) -> Parameter:
         *["-C"] * (option.name == "C"),
         help=help,
         metavar=None if "bool" in declared else "LOW,HIGH" if "tuple" in declared else "VALUE",
-        show_default=option.default is not None and typed(option.default),
+        show_default=option.default is not None
+        and option.name != "verbose"
+        and typed(option.default),
         rich_help_panel=panel,
     )
     return Parameter(option.name, Parameter.KEYWORD_ONLY, default=info, annotation=kind)

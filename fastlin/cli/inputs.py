@@ -34,6 +34,8 @@ def open_cluster(address: str | None) -> AbstractContextManager[Any]:
 
 def check_output(output: Path, *inputs: "Corpus | Path | None") -> None:
     """Fail before the work, not after it."""
+    if str(output) == "-":
+        raise ValueError("this output can't go to stdout; name a file")
     if output.is_dir() or not output.absolute().parent.is_dir():
         code = errno.EISDIR if output.is_dir() else errno.ENOENT
         raise OSError(code, os.strerror(code), str(output if output.is_dir() else output.parent))

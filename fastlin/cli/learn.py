@@ -107,6 +107,10 @@ def train(
         else:
             trainer.fit(*examples)
     result, text = _save(trainer, corpus, output, began)
+    if watched:
+        report_skipped(watched)
+        scores = (f"{each['dev_score']:.2%}" for each in result["history"][-20:])
+        text += f"\nOn the development rows, the latest passes scored {', '.join(scores)}."
     show(result, as_json, text)
 
 

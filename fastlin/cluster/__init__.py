@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from fastlin.data.shards import OnBatch, Runner
     from fastlin.model.metrics import Evaluation
     from fastlin.model.model import Model
-    from fastlin.training.trainer import Reader
+    from fastlin.training.reading import Reader
 
 
 def _require_dask() -> None:

@@ -1,6 +1,7 @@
 """Labels in any container, as numbers."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -58,7 +59,11 @@ def code_labels(labels: Any) -> Coded:
             raise ValueError(f"the label in row {row} is {problem}")
     flat = list(chain.from_iterable(items))
     ptr = pointers(np.fromiter(map(len, items), np.int64, len(items)))
-    return _once_each(_code_items(flat, set(map(type, flat)), ptr, multilabel=True))
+    coded = _code_items(flat, set(map(type, flat)), ptr, multilabel=True)
+    distinct = _once_each(coded)
+    if set(coded.names) <= {0, 1} and len(distinct.codes) < len(flat) and np.ptp(np.diff(ptr)) == 0:
+        raise ValueError("these labels look like an indicator matrix; list each row's labels")
+    return distinct
 
 
 def _kind(of: type) -> type | None:
@@ -127,17 +132,20 @@ def check_weights(given: Any, rows: int) -> Array:
     return weights.astype(np.float32)
 
 
-def spelling(label: Any) -> str:
-    """A label as a text file would hold it."""
-    return str(label).lower() if isinstance(label, bool | np.bool_) else str(label)
+def _spellings(label: Any) -> list[str]:
+    """How a text file might hold a label that isn't a string."""
+    if isinstance(label, bool | np.bool_):
+        return [str(label), str(label).lower(), str(label).upper()]
+    if isinstance(label, int | float | np.integer) and label % 1 == 0:
+        return [str(int(label)), f"{int(label)}.0", f"{int(label):+}"]
+    return []
 
 
 def find_labels(names: Iterable[Any], classes: Sequence[Any]) -> Array:
-    """Each name's place among the classes, or -1. A file's "1" or "True" finds 1 or True."""
-    places = {each: k for k, each in enumerate(classes)}
-    spelled = {spell(each): k for k, each in enumerate(classes) for spell in (str, spelling)}
-    found = [places.get(n, spelled.get(spelling(n), spelled.get(str(n), -1))) for n in names]
-    return np.array(found, np.int64)
+    """Each name's place among the classes, or -1. A file's "1" or "TRUE" finds 1 or True."""
+    places = {each: k for k, label in enumerate(classes) for each in (label, *_spellings(label))}
+    found = (next((places[n] for n in (it, *_spellings(it)) if n in places), -1) for it in names)
+    return np.fromiter(found, np.int64)
 
 
 def require_label(label: Any, classes: Sequence[Any]) -> int:
@@ -155,14 +163,8 @@ class Classes:
         self._numbers = {name: k for k, name in enumerate(known)}
 
     def number(self, names: list[Any]) -> Array:
-        if names and self.names and _kind(type(names[0])) is not _kind(type(self.names[0])):
-            found = find_labels(names, self.names)
-            if found.min() < 0:
-                raise TypeError(
-                    f"the label {names[found.argmin()]!r} is not of the same type as the "
-                    f"earlier label {self.names[0]!r}; use one type"
-                )
-            return found.astype(np.uint32)
+        if names and self.names and type(names[0]) is not type(self.names[0]):
+            names = self._in_our_type(names)
         for name in names:
             if self._numbers.setdefault(name, len(self.names)) == len(self.names):
                 self.names.append(name)
@@ -172,6 +174,22 @@ class Classes:
                 "are the texts and the labels the right way round?"
             )
         return np.array([self._numbers[name] for name in names], np.uint32)
+
+    def _in_our_type(self, names: list[Any]) -> list[Any]:
+        """Labels of another type, such as a CSV's for a model of integers, if none changes."""
+        kind, candidates = type(self.names[0]), list(self.names)
+        for name in names:
+            with suppress(ValueError, OverflowError):
+                candidates.append(str(name).lower() == "true" if kind is bool else kind(name))
+        if (found := find_labels(names, candidates)).min() < 0:
+            raise TypeError(
+                f"the label {names[found.argmin()]!r} is not of the same type as the earlier "
+                f"label {self.names[0]!r}; use one type"
+            )
+        places = find_labels(names, self.names)
+        return [
+            candidates[old if old >= 0 else new] for old, new in zip(places, found, strict=True)
+        ]
 
     def sort(self) -> tuple[list[Any], Array]:
         """The labels in order, and the place there of each number."""

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from fastlin.data import arrays
 from fastlin.data.arrays import Ints, Mask
+from fastlin.data.blocks import pointers
 from fastlin.data.options import ReadOptions
 from fastlin.data.streams import Stream
 
@@ -50,7 +51,7 @@ class Batch(NamedTuple):
         if X := self.matrix:
             sizes = np.diff(X.indptr)
             kept = np.repeat(keep, sizes)
-            indptr = arrays.starts_of(sizes[keep])
+            indptr = pointers(sizes[keep])
             parts["matrix"] = type(X)(indptr, X.indices[kept], X.values[kept])
         return self._replace(**parts)
 

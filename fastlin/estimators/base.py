@@ -12,8 +12,18 @@ from fastlin.model.metrics import evaluate
 from fastlin.model.model import Model
 from fastlin.options import LearnerOptions, TextOptions
 from fastlin.training.intake import Examples
-from fastlin.training.resume import change_options, resume
-from fastlin.training.trainer import Reader, Trainer, read_here
+from fastlin.training.reading import Reader, read_here
+from fastlin.training.resume import change_options, recovered, resume
+from fastlin.training.trainer import Trainer
+
+
+def development_pair(dev: Any) -> tuple[Any, Any]:
+    if isinstance(dev, Corpus):
+        return dev, None
+    if not (isinstance(dev, tuple | list) and len(dev) == 2):
+        kind = type(dev).__name__
+        raise TypeError(f"dev must be a pair of rows and labels, or from fastlin.read, not {kind}")
+    return dev[0], dev[1]
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -34,8 +44,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return "_model" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        return state | {"_trainer": None} if "_trainer" in state else state
+        if "_trainer" in vars(self):
+            self._trainer = None  # A shallow copy shares the model, which must now stay as it is.
+        return dict(super().__getstate__())
 
     def _fitted(self) -> Model:
         if "_model" not in vars(self):
@@ -55,12 +66,15 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if self.__sklearn_is_fitted__():
             trainer = self._trainer or resume(self._model._contents, self._calibrated)
             change_options(trainer, text, learner)
-            trainer.weights.history = self._history
+            trainer.weights.history = list(self._history)
         try:
             trainer.partial_fit(examples, classes)
-        finally:  # A batch that was refused has changed nothing, but one that diverged has.
-            if trainer.rows:
-                self._keep(trainer)
+            self._keep(trainer)
+        except BaseException:
+            if getattr(self, "_trainer", None):
+                self._trainer = None
+                self._model = Model(recovered(self._model._contents), text.n_jobs)
+            raise
         return self
 
     def _keep(self, trainer: Trainer) -> None:
@@ -76,7 +90,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def history_(self) -> list[dict[str, Any]]:
         """For each pass: `pass`, `objective`, `zero_one_loss`, any `dev_score`, and `seconds`."""
         self._fitted()
-        return self._history
+        return list(self._history)
 
     def decision_function(self, X: Any) -> Array:
         """A score for each row and class; for two classes, only that of the second."""

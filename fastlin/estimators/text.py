@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
-from fastlin.data.corpus import Corpus
-from fastlin.estimators.base import Classifier
+from fastlin.estimators.base import Classifier, development_pair
 from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
+from fastlin.kernels.numbers import Array
 from fastlin.model.model import Model, load
 from fastlin.options import (
     LEARNERS,
@@ -96,7 +96,7 @@ class TextClassifier(TextOptions, Classifier):
         `client`, its workers read the corpus, or two columns of a Dask data frame, and train.
         """
         examples = Examples(texts, labels, sample_weight)
-        watched = dev and (Examples(dev) if isinstance(dev, Corpus) else Examples(dev[0], dev[1]))
+        watched = None if dev is None else Examples(*development_pair(dev))
         if client is None:
             return self._fit(examples, watched)
         from fastlin.cluster import reading_on
@@ -119,6 +119,22 @@ class TextClassifier(TextOptions, Classifier):
     def predict(self, texts: Any, *, threshold: float | None = None) -> Any:
         """See `Model.predict`."""
         return self._fitted().predict(texts, threshold=threshold)
+
+    def predict_proba(self, texts: Any) -> Array:
+        """See `Model.predict_proba`."""
+        return super().predict_proba(texts)
+
+    def predict_log_proba(self, texts: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return super().predict_log_proba(texts)
+
+    def decision_function(self, texts: Any) -> Array:
+        """See `Model.decision_function`."""
+        return super().decision_function(texts)
+
+    def score(self, texts: Any, labels: Any = None, sample_weight: Any = None) -> float:
+        """The share of texts, or of a corpus, whose predicted labels are exactly right."""
+        return super().score(texts, labels, sample_weight)
 
     def top_k(
         self, texts: Any, k: int = 1, *, threshold: float = 0.0

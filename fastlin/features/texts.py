@@ -122,7 +122,13 @@ def check_column(texts: Any) -> None:
     """Refuse what would iterate as something other than one text for each row."""
     kind = type(texts).__name__
     if isinstance(texts, str | bytes):
-        raise TypeError(f"expected a list of texts, not one {kind}; put it in a list: [text]")
+        raise TypeError(
+            f"expected a list of texts, not one {kind}; use [text], or fastlin.read(path)"
+        )
+    if kind == "Corpus":
+        raise TypeError(
+            "expected texts, not a corpus; take a batch at a time: for texts, _ in corpus"
+        )
     if len(getattr(texts, "shape", ())) > 1 or hasattr(type(texts), "columns"):
         raise TypeError(f"expected one column of texts, not a whole {kind}; pass data['text']")
     if isinstance(texts, Mapping | Set) or not isinstance(texts, Iterable):

@@ -6,7 +6,7 @@ from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_row
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr, argmax, entries, score_row
-from fastlin.kernels.vectors import prefetch
+from fastlin.kernels.vectors import choose, prefetch
 from fastlin.kernels.weighting import Scaling, weigh
 
 
@@ -23,7 +23,8 @@ class Scorer(NamedTuple):
 def _score(scorer: Scorer, indices: Array, values: Array, z: Array) -> int:
     """Write the scores of a row of bucket counts, which is overwritten, and return its class."""
     for j in range(len(indices)):
-        row = indices[j] = scorer.rows[indices[j]]
+        row = scorer.rows[indices[j]]  # A trainer may have added rows since the table was taken.
+        row = indices[j] = choose(row < len(scorer.table), row, 0)
         prefetch(scorer.scale, row)
         prefetch(scorer.table, row * len(z))
     if weigh(indices, values, scorer.scale, scorer.scaling):

@@ -52,7 +52,8 @@ def _options(kind: Any, stored: dict[str, Any]) -> Any:
             return dict(value) if name == "class_weight" else tuple(value)
         return math.inf if value == "inf" else value
 
-    return checked(kind(**{name: typed(name, value) for name, value in stored.items()}), kind)
+    known = stored.keys() & {each.name for each in fields(kind)}  # A later release may add some.
+    return checked(kind(**{name: typed(name, stored[name]) for name in known}), kind)
 
 
 def describe(contents: Contents) -> dict[str, Any]:
@@ -81,6 +82,8 @@ def _put(tensors: Tensors, name: str, array: Array | Sparse, coded: bool) -> Non
         tensors[f"{name}.mask"], values = array.mask, array.values
     else:
         values = np.ascontiguousarray(array).reshape(-1)
+    if not np.isfinite(values).all():
+        raise ValueError("training diverged and left numbers that aren't finite; train again")
     if coded and len((found := np.unique(values, return_inverse=True))[0]) <= 256:
         tensors[f"{name}.levels"], values = found[0], found[1].astype(np.uint8)
     tensors[name] = values
@@ -165,7 +168,7 @@ def unpack(header: dict[str, Any], tensors: Tensors) -> Contents:
     _require((vocabulary.rows[buckets] == np.arange(1, features + 1)).all(), "buckets")
     scale = take("scale", np.float32, (features + 1) * (recipe.weighting != "none"))
     sizes = take("sizes", np.float64, len(classes) + 1)
-    _require(sizes.min() >= 0 and sizes[-1] > 0, "sizes")
+    _require(sizes.min() >= 0 and sizes[-1] > 0 and header["rows"] >= 1, "sizes")
     table = new_table((features + 1, width))
     table[0, :columns] = take("intercept", np.float32, columns)
     table[1:, :columns] = take("weights", np.float32, features, columns)

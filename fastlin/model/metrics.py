@@ -138,6 +138,8 @@ def count_corpus(
 def evaluate(model: Model, data: Any, labels: Any = None, weights: Any = None) -> Evaluation:
     """Test on a corpus from `read`, or on data and labels."""
     if isinstance(data, Corpus):
+        if labels is not None or weights is not None:
+            raise TypeError("a corpus brings its own labels, and takes no sample_weight")
         return count_corpus(model, data).finish()
     evaluation = Evaluation(model._contents.classes)
     evaluation.add(judge(model, data, labels), weights)

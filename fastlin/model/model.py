@@ -32,11 +32,13 @@ class Model:
     """
 
     def __init__(self, _contents: Contents, _n_jobs: int | None = None, /) -> None:
+        if not isinstance(_contents, Contents):
+            raise TypeError("a Model comes from fastlin.load(path) or TextClassifier.model_")
         self._contents, self._scorer = _contents, Scorer(_contents, _n_jobs)
         self._classes = label_array(_contents.classes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, file.pack(self._contents)
+        return _unpickle, (*file.pack(self._contents), self._scorer.n_jobs)
 
     def __repr__(self) -> str:
         contents = self._contents
@@ -102,7 +104,7 @@ class Model:
         """A pruned and rounded copy, whose file takes at most `max_bytes`. It can't learn on."""
         from fastlin.model.compress import compress
 
-        return Model(compress(self._contents, parse_size(max_bytes)))
+        return Model(compress(self._contents, parse_size(max_bytes)), self._scorer.n_jobs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. If that fails, any earlier file stays as it was."""
@@ -121,8 +123,8 @@ def _check_count(k: Any) -> None:
         raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
 
 
-def _unpickle(header: dict[str, Any], tensors: file.Tensors) -> Model:
-    return Model(file.unpack(header, tensors))
+def _unpickle(header: dict[str, Any], tensors: file.Tensors, n_jobs: int | None) -> Model:
+    return Model(file.unpack(header, tensors), n_jobs)
 
 
 def load(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Model:

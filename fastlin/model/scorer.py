@@ -21,9 +21,7 @@ _SHORT = 4096  # Bytes.
 
 class Scorer:
     def __init__(self, contents: Contents, n_jobs: int | None) -> None:
-        if len(contents.table) != contents.vocabulary.size:
-            raise ValueError("partial_fit was interrupted; fit again, or load a saved model")
-        self.hashing, self._n_jobs, self._matrix = settings(contents.text), n_jobs, contents.matrix
+        self.hashing, self.n_jobs, self._matrix = settings(contents.text), n_jobs, contents.matrix
         self._columns, self._width = contents.columns, contents.table.shape[1]
         arrays = contents.vocabulary.rows, contents.scale, contents.table, contents.blank()
         rows, scale, table, blank = (np.require(array, requirements=["C", "W"]) for array in arrays)
@@ -74,9 +72,9 @@ class Scorer:
 
     def _run(self, data: Any) -> Iterable[tuple[Array, Array]]:
         if not self._matrix:
-            return imap(self._score_texts, chunks(data), self._n_jobs)
+            return imap(self._score_texts, chunks(data), self.n_jobs)
         parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
-        return imap(self._score_counts, parts, self._n_jobs)
+        return imap(self._score_counts, parts, self.n_jobs)
 
     def _room(self, rows: int) -> tuple[Array, Array]:
         return np.empty((rows, self._width), np.float32), np.empty(rows, np.int64)

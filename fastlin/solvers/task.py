@@ -84,7 +84,7 @@ class Task:
         with progress.stage("Training", expected) as report:
             while self.done < limit and not self.stalled:
                 report(self.done, f"pass {len(self.weights.history) + 1}")
-                yield len(self.weights.history)
+                yield int(self.weights.numbers.get("rows", 0)) + self.done
         if self.options.tol and not (self.stalled or self.rough or self.partial):
             from sklearn.exceptions import ConvergenceWarning
 

@@ -1,22 +1,23 @@
 """Learning that also scores some rows before it has learned from them, for calibration."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.data.store import Rows
+from fastlin.data.store import Change, Rows
 from fastlin.kernels.scoring import score_weighted
 from fastlin.kernels.sparse import Block
 from fastlin.model.calibration import HeldOut
 from fastlin.options import LearnerOptions
 from fastlin.solvers.learners import continues, learn
 from fastlin.solvers.weights import Weights
+from fastlin.threads import meanwhile
 
-MOST = 2000  # Rows are enough to fit one temperature.
+MOST = 2000  # Rows are enough to fit a temperature.
 _FEW = 500  # With fewer rows than this, every one takes a turn at being held out.
 _FOLDS = 5
-
-Judge = Callable[[Rows, Weights], HeldOut]
 
 
 def score(block: Block, weights: Weights) -> HeldOut:
@@ -34,34 +35,36 @@ def joined(parts: Iterable[HeldOut]) -> HeldOut:
     return HeldOut(*(np.concatenate(arrays)[-MOST:] for arrays in zip(*parts, strict=True)))
 
 
-def fit(
-    options: LearnerOptions, rows: Rows, plain: Rows, start: Weights, dev: Rows | None, judge: Judge
-) -> tuple[Weights, HeldOut | None]:
-    """Fit roughly without some rows, score them, and fit on all. `plain` has no class weights."""
+class Holdout(NamedTuple):
+    options: LearnerOptions
+    rows: Rows
+    plain: Rows  # The same rows, without their classes' weights.
+    unlearn: Change  # Makes rows look as new ones would.
 
-    def fresh() -> Weights:
-        return Weights.zeros(len(start.table), start.classes, start.multilabel)
+    def _held(self, count: int, skip: int = 0) -> Callable[[], Block]:
+        block = self.plain.split(count, skip)[0].gather()
+        return meanwhile(partial(self.unlearn, block), self.rows.n_jobs)
 
-    count, parts, weights = min(MOST, rows.count // _FOLDS), [], start
-    for fold in range(0 if not count else _FOLDS if rows.count < _FEW else 1):
-        weights = fresh() if fold else weights
-        learn(options, rows.split(count, fold * count)[1], weights, dev, rough=True)
-        parts.append(judge(plain.split(count, fold * count)[0], weights))
-    weights = weights if continues(options) else fresh()
-    learn(options, rows, weights, dev)
-    return weights, joined(parts) if parts else None
+    def fit(self, weights: Weights, dev: Rows | None) -> tuple[Weights, HeldOut | None]:
+        """Fit roughly without some rows, score them, and fit on all."""
+        fresh = partial(Weights.zeros, len(weights.table), weights.classes, weights.multilabel)
+        count, parts = min(MOST, self.rows.count // _FOLDS), []
+        for fold in range(0 if not count else _FOLDS if self.rows.count < _FEW else 1):
+            weights, held = fresh() if fold else weights, self._held(count, fold * count)
+            learn(self.options, self.rows.split(count, fold * count)[1], weights, dev, rough=True)
+            parts.append(score(held(), weights))
+        weights = weights if continues(self.options) else fresh()
+        learn(self.options, self.rows, weights, dev)
+        return weights, joined(parts) if parts else None
 
-
-def learn_on(
-    options: LearnerOptions, rows: Rows, plain: Rows, weights: Weights, earlier: int, judge: Judge
-) -> HeldOut | None:
-    """Learn a batch after `earlier` rows, scoring every tenth row just before it is learned."""
-    count = min(MOST, (earlier + rows.count) // 10 - earlier // 10)
-    held, rest = rows.split(count)
-    if rest.count:
-        learn(options, rest, weights, partial=True)
-    if not count:
-        return None
-    scored = judge(plain.split(count)[0], weights)
-    learn(options, held, weights, partial=True)
-    return scored
+    def learn_on(self, weights: Weights, earlier: int) -> HeldOut | None:
+        """Learn a batch after `earlier` rows, scoring every tenth just before it is learned."""
+        count = min(MOST, (earlier + self.rows.count) // 10 - earlier // 10)
+        last, rest = self.rows.split(count)
+        if rest.count:
+            learn(self.options, rest, weights, partial=True)
+        if not count:
+            return None
+        scored = score(self._held(count)(), weights)
+        learn(self.options, last, weights, partial=True)
+        return scored

@@ -1,18 +1,21 @@
 """From a model back to a trainer that can learn on."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 
-from fastlin.features.weighting import BY_CLASS, Statistics
+from fastlin.features.vocabulary import Vocabulary
+from fastlin.features.weighting import BY_CLASS, Recipe, Statistics
 from fastlin.kernels.numbers import Array
+from fastlin.model.calibration import HeldOut
 from fastlin.model.contents import Contents, dense
 from fastlin.model.file import stored_options
 from fastlin.options import LearnerOptions, TextOptions
 from fastlin.solvers.weights import Weights, copy_table
 from fastlin.training.trainer import Trainer
 
-_FROZEN = "n_features ngram_range char_ngram_range tokenizer lowercase binary tf weighting norm"
+_FROZEN = "n_features ngram_range char_ngram_range tokenizer lowercase binary"
 _SOLVER_TABLES = {
     "iterate": np.float32,
     "squares": np.float32,
@@ -50,6 +53,11 @@ def resume(contents: Contents, calibrated: bool = True) -> Trainer:
         tables["counts"] = take("counts", np.float64, features, classes + contents.multilabel)
     table, numbers = copy_table(contents.table), dict(contents.numbers)
     trainer.weights = Weights(classes, contents.multilabel, table, tables, numbers)
+    if held := getattr(contents.arrays.get("held_weights"), "shape", ())[:1]:
+        columns = [classes] * (contents.table.shape[1] > 1)
+        scores = take("held_scores", np.float32, *held, *columns)
+        truth = take("held_truth", bool, *held, classes)
+        trainer.held = HeldOut(scores, truth, take("held_weights", float, *held))
     if not contents.matrix:
         kept = classes * (contents.recipe.weighting in BY_CLASS)
         count = np.uint32 if contents.rows < 2**31 else np.uint64
@@ -63,10 +71,18 @@ def resume(contents: Contents, calibrated: bool = True) -> Trainer:
     return trainer
 
 
+def recovered(contents: Contents) -> Contents:
+    """A model whose trainer was stopped in mid-batch, without the features that the batch added."""
+    known = contents.vocabulary.buckets[: len(contents.table) - 1]
+    return replace(contents, vocabulary=Vocabulary(len(contents.vocabulary.rows), known))
+
+
 def change_options(trainer: Trainer, text: TextOptions, learner: LearnerOptions) -> None:
     """Set the options for the next batch, refusing any that would change what the weights mean."""
     before, now = stored_options(trainer.text), stored_options(text)
     changed = [name for name in _FROZEN.split() if before[name] != now[name]]
+    given = {name: now[name] for name in Recipe._fields if now[name] not in ("auto", before[name])}
+    changed += [name for name in given if given[name] != getattr(trainer.recipe, name)]
     if changed or type(learner) is not type(trainer.learner):
         name = changed[0] if changed else "the learner"
         raise ValueError(f"{name} can't change while a model learns on; train a new model")

@@ -24,10 +24,9 @@ from fastlin.solvers import learners
 from fastlin.solvers.weights import Weights
 from fastlin.training import holdout
 from fastlin.training.intake import Examples, TooLargeError
-from fastlin.training.trainer import Reading, Trainer, read_here
+from fastlin.training.reading import Reading, read_batch
 
 _FOLDS, _ENOUGH = 5, 20_000  # Folds stop once this many rows have been held out.
-_EVIDENCE = 2.0  # Standard errors by which a setting must win.
 _NGRAMS = [(1, 1), (1, 2), (1, 3)]
 _CHARACTERS = [None, (2, 4), (3, 5), (1, 5)]
 _COSTS = [0.1, 0.3, 1.0, 3.0, 10.0]
@@ -63,6 +62,8 @@ def _learner_moves(setting: Setting) -> Iterator[Setting]:
     if isinstance(learner, LinearOptions):
         yield from (Setting(replace(text, weighting=w), learner) for w in ("class", "idf", "none"))
         yield from (Setting(replace(text, tf=tf), learner) for tf in ("log", "binary"))
+        if learner.class_weight is not None:  # The other learners would ignore it.
+            return
     plain = replace(text, tf="auto", weighting="auto", norm="auto")
     others: list[LearnerOptions] = [LinearOptions(), NaiveBayesOptions(0.3), NBSVMOptions()]
     yield from (Setting(plain, other) for other in others if type(other) is not type(learner))
@@ -88,9 +89,7 @@ class _Validator:
         options = learners.resolve(setting.learner, partial=False, stepwise=False)
         if setting.features() not in self._read:
             self._read.clear()
-            self._read[setting.features()] = Trainer(*setting).read(
-                self._examples, options, read_here
-            )
+            self._read[setting.features()] = read_batch(setting.text, options, self._examples)
         batch, marks = self._read[setting.features()], []
         if batch.matrix:
             raise ValueError("tune searches options for text; for a matrix, use GridSearchCV")
@@ -126,9 +125,10 @@ class Outcome(NamedTuple):
     trials: list[dict[str, Any]]  # Each one's changes and score, from the given setting on.
 
 
-def _beats(marks: Array, others: Array) -> bool:
-    gains = marks - others
-    return bool(gains.mean() > _EVIDENCE * gains.std() / math.sqrt(len(gains)))
+def _beats(marks: Array, others: Array, trials: int) -> bool:
+    """Whether a gain is more standard errors than the best of so many trials gets by luck."""
+    gains, evidence = marks - others, max(2, math.sqrt(2 * math.log(trials)) + 0.3)
+    return bool(gains.mean() > evidence * gains.std() / math.sqrt(len(gains)))
 
 
 def search(start: Setting, examples: Examples, seconds: float) -> Outcome:
@@ -159,4 +159,4 @@ def search(start: Setting, examples: Examples, seconds: float) -> Outcome:
                         tried[setting.key()] = setting, marks
                         best, top = (setting, marks) if marks.mean() > top.mean() else (best, top)
     trials = [{"options": s.changes(start), "score": float(m.mean())} for s, m in tried.values()]
-    return Outcome(best if _beats(top, first) else start, trials)
+    return Outcome(best if _beats(top, first, len(tried)) else start, trials)

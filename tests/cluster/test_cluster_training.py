@@ -9,7 +9,7 @@ from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
 from fastlin.cluster import dealing, reading_on
 from fastlin.options import TextOptions
 from fastlin.training.intake import Examples, Intake
-from fastlin.training.trainer import read_here
+from fastlin.training.reading import read_here
 
 TEXTS, LABELS = make_rows(2000, seed=1)
 

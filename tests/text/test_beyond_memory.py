@@ -61,7 +61,7 @@ def test_the_file_is_the_same_on_any_number_of_threads(memory, tmp_path):
 def test_only_a_large_corpus_touches_the_disk_and_a_full_one_is_named(monkeypatch):
     monkeypatch.setattr(
         tempfile, "TemporaryFile", lambda **_: open("/dev/full", "r+b", buffering=0)
-    )  # noqa: SIM115
+    )
     TextClassifier().fit(TEXTS, LABELS)
     with pytest.raises(OSError, match="another spill folder"):
         TextClassifier(memory="1MB").fit(TEXTS, LABELS)

@@ -30,7 +30,7 @@ def test_shares_add_up_to_the_score(examples, options):
 
 def test_ngrams_are_spelled_out():
     model = TextClassifier(char_ngram_range=(3, 3)).fit(["ab! c", "d"], [1, 0])
-    names = "ab|!|c|<s> ab|ab !|! c|c </s>|[ ab]|[ab!]|[b! ]|[ c ]".split("|")  # noqa: SIM905
+    names = "ab|!|c|<s> ab|ab !|! c|c </s>|[ ab]|[ab!]|[b! ]|[ c ]".split("|")
     shares = model.explain("AB! c").shares
     assert sorted(shares) == sorted(names)
     assert min(shares.values()) > 0

@@ -1,8 +1,13 @@
+import copy
+
 import numpy as np
 import pytest
 from corpora import tagged, topics
 
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
+from fastlin.data.store import Rows
+from fastlin.features.weighting import Statistics
+from fastlin.solvers.weights import Weights
 
 pytestmark = pytest.mark.kernels
 LEARNERS = [None, NaiveBayes(), LinearClassifier(solver="adagrad")]
@@ -48,7 +53,7 @@ def test_saving_between_batches_changes_no_score(learner, tmp_path):
     model.save(tmp_path / "model")
     loaded = TextClassifier.load(tmp_path / "model")
     assert repr(loaded) == repr(model)
-    scores = [it.partial_fit(*topics(seed=1)).decision_function(TEST[0]) for it in (model, loaded)]
+    scores = [it.partial_fit(*topics(seed=1)).predict_proba(TEST[0]) for it in (model, loaded)]
     np.testing.assert_array_equal(*scores)
 
 
@@ -62,7 +67,7 @@ def test_a_model_that_was_handed_out_never_changes():
 
 @pytest.mark.parametrize(
     ("texts", "labels"),
-    [(["new words", None], ["new", "class0"]), (["new"], [3]), (["new"], [["a", "b"]])],
+    [(["new words", None], ["new", "class0"]), (["new", "b"], [3, "b"]), (["new"], [["a", "b"]])],
 )
 def test_a_bad_batch_loses_nothing(texts, labels):
     model = TextClassifier().partial_fit(*topics())
@@ -82,3 +87,45 @@ def test_what_cannot_learn_on_says_why(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             classifier.partial_fit(*topics())
+
+
+def test_a_shallow_copy_is_left_alone():
+    classifier = TextClassifier().partial_fit(*topics())
+    twin = copy.copy(classifier)
+    before = twin.predict_proba(TEST[0])
+    classifier.partial_fit(*topics(seed=1))
+    np.testing.assert_array_equal(twin.predict_proba(TEST[0]), before)
+
+
+@pytest.mark.parametrize(
+    ("owner", "step"), [(Weights, "grow"), (Statistics, "only"), (Rows, "gather")]
+)
+@pytest.mark.parametrize("classes", [3, 5])
+def test_an_interrupted_batch_leaves_a_sound_model(owner, step, classes, monkeypatch, tmp_path):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    model = TextClassifier().partial_fit(*topics())
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, step, interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            model.partial_fit(*topics(2000, classes, seed=1))
+    model.save(tmp_path / "model")
+    for each in model, TextClassifier.load(tmp_path / "model"):
+        assert each.score(*TEST) > 0.85
+        assert each.partial_fit(*topics(seed=2)).score(*TEST) > 0.85
+
+
+def test_bad_class_weights_change_nothing():
+    model = TextClassifier().partial_fit(*topics())
+    with pytest.raises(ValueError, match="class_weight"):
+        model.set_params(estimator__class_weight={"new": -1}).partial_fit(["words"], ["new"])
+    assert len(model.classes_) == 3
+
+
+def test_a_file_may_spell_typed_labels():
+    model = TextClassifier().fit(["a", "b"], [0, 1]).partial_fit(["c", "a"] * 5, ["3", "0.0"] * 5)
+    assert model.predict(["a", "b", "c"]).tolist() == [0, 1, 3]
+    assert TextClassifier().fit(["a", "b"], [True, False]).score(["a", "b"], ["TRUE", "false"]) == 1
+    with pytest.raises(TypeError, match="'007' is not of the same type"):
+        model.partial_fit(["d"], ["007"])

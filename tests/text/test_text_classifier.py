@@ -146,7 +146,8 @@ def test_weights_move_the_answer():
 
 def test_a_development_set_is_scored_after_each_pass():
     dev = [*TEST[0], "c0w1"], [*TEST[1], "unheard of"]
-    model = TextClassifier(LinearClassifier(max_iter=3)).fit(*TRAIN, dev=dev)
+    with pytest.warns(UserWarning, match="development labels"):
+        model = TextClassifier(LinearClassifier(max_iter=3)).fit(*TRAIN, dev=dev)
     with pytest.warns(UserWarning, match="unheard of"):
         score = model.score(*dev)
     assert len(model.history_) == 3
@@ -165,6 +166,7 @@ def test_a_development_set_is_scored_after_each_pass():
     ],
 )
 @pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM()])
+@pytest.mark.filterwarnings("ignore:no features")
 def test_extreme_data_gives_probabilities(texts, labels, learner):
     probabilities = TextClassifier(learner).fit(texts, labels).predict_proba([*texts[:3], ""])
     assert ((probabilities >= 0) & (probabilities <= 1)).all()
@@ -188,6 +190,7 @@ def test_extreme_data_gives_probabilities(texts, labels, learner):
         (iter("abc"), [0, 1], "more rows than the 2 labels"),
         (iter("a"), [0, 1], "1 rows but 2 labels"),
         ([], [], "no rows"),
+        (["a", "b"], [[1, 0, 0], [0, 1, 1]], "indicator matrix"),
         (["a", "b"], [1, 1], "one class"),
         (["a", "b"], None, "labels are missing"),
         (["a"] * 70_000, range(70_000), "limit"),
@@ -212,6 +215,15 @@ def test_bad_examples(texts, labels, message):
 def test_bad_options(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         TextClassifier(**options).fit(*TRAIN)
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels", "message"),
+    [(["a", "b"], ["Spam", "spam."], "different labels"), (["", " "], [0, 1], "no features")],
+)
+def test_likely_slips_get_a_warning(texts, labels, message):
+    with pytest.warns(UserWarning, match=message):
+        TextClassifier().fit(texts, labels)
 
 
 def test_unfitted():
