@@ -11,8 +11,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from fastlin.data.blocks import pointers
-
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 
@@ -87,7 +85,11 @@ def content(array: pa.Array) -> pa.Buffer:
 
 
 def lists(values: pa.Array, counts: Ints) -> pa.Array:
-    return pa.ListArray.from_arrays(to_arrow(pointers(counts).astype(np.int32)), values)
+    return pa.ListArray.from_arrays(to_arrow(starts_of(counts).astype(np.int32)), values)
+
+
+def starts_of(counts: Ints) -> NDArray[np.int64]:
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
 def is_utf8(array: pa.Array) -> bool:

@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from fastlin.data import arrays
 from fastlin.data.arrays import Ints, Mask
-from fastlin.data.blocks import pointers
 from fastlin.data.jsonl import not_a_label
 from fastlin.data.rows import Batch, Faults, Parsed
 
@@ -104,5 +103,5 @@ def _split(labels: pa.Array, separator: str) -> pa.Array:
     parts = pc.split_pattern(labels, separator)
     names = pc.utf8_trim_whitespace(parts.flatten())
     keep = np.diff(arrays.offsets(names)) > 0
-    counts = np.diff(pointers(keep.astype(np.int64))[arrays.offsets(parts)])
+    counts = np.diff(arrays.starts_of(keep.astype(np.int64))[arrays.offsets(parts)])
     return arrays.lists(names.filter(arrays.to_arrow(keep)), counts)

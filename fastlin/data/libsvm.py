@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from fastlin.data import arrays
 from fastlin.data.arrays import Mask
-from fastlin.data.blocks import pointers
 from fastlin.data.rows import Batch, Parsed, Request, filled, lines_of
 from fastlin.data.streams import Stream
 from fastlin.options import MAX_FEATURES
@@ -57,5 +56,5 @@ def _parse(rows: pa.Array, request: Request) -> tuple[Batch, dict[str, Mask]]:
     table = pa.table([labels], ["label"]) if request.columns else None
     if b"," in arrays.content(labels).to_pybytes() and not request.options.label_separator:
         labels = pc.split_pattern(labels, ",")
-    matrix = Csr(pointers(sizes), indices.astype(np.uint32), values.copy())
+    matrix = Csr(arrays.starts_of(sizes), indices.astype(np.uint32), values.copy())
     return Batch(None, matrix, None if request.labelled is False else labels, table), problems

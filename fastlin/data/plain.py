@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from fastlin.data import arrays
 from fastlin.data.arrays import Ints
-from fastlin.data.blocks import pointers
 from fastlin.data.rows import Batch, Faults, Parsed, Request, filled, lines_of, undecodable
 from fastlin.data.sources import documents
 from fastlin.data.streams import MAX_ROW_BYTES, PIECE_BYTES, TOO_LONG, Stream, open_stream, shown
@@ -59,7 +58,9 @@ def _take_labels(rows: pa.Array) -> tuple[pa.Array, pa.Array]:
     before = np.searchsorted(starts, edges)
     labels = arrays.lists(arrays.cut(data, starts + len(PREFIX), stops), np.diff(before))
     between = arrays.cut(data, np.append(0, stops), np.append(starts, len(data)))
-    texts = arrays.strings(arrays.content(between), edges - pointers(stops - starts)[before])
+    texts = arrays.strings(
+        arrays.content(between), edges - arrays.starts_of(stops - starts)[before]
+    )
     return pc.utf8_trim_whitespace(texts), labels
 
 

@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 
 from fastlin.data import arrays
 from fastlin.data.arrays import Ints, Mask
-from fastlin.data.blocks import pointers
 from fastlin.data.options import ReadOptions
 from fastlin.data.streams import Stream
 
@@ -51,7 +50,7 @@ class Batch(NamedTuple):
         if X := self.matrix:
             sizes = np.diff(X.indptr)
             kept = np.repeat(keep, sizes)
-            indptr = pointers(sizes[keep])
+            indptr = arrays.starts_of(sizes[keep])
             parts["matrix"] = type(X)(indptr, X.indices[kept], X.values[kept])
         return self._replace(**parts)
 

@@ -91,7 +91,7 @@ def test_numpy_strings_and_subclasses_of_str():
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
-        ("one text", r"not one str; put it in a list"),
+        ("one text", r"not one str; use"),
         (b"one text", r"not one bytes"),
         (pd.DataFrame({"text": TEXTS}), r"whole DataFrame; pass data\['text'\]"),
         (pl.DataFrame({"text": TEXTS}), "whole DataFrame"),
