@@ -1,5 +1,6 @@
 import itertools
 import runpy
+import warnings
 from pathlib import Path
 
 import dense
@@ -108,8 +109,7 @@ def test_elastic_net_finds_the_sparse_optimum(rule, l1_ratio):
     X, y = problem(2, rows=300, features=60)
     shared = {"C": 0.3, "l1_ratio": l1_ratio}
     peer = LogisticRegression(solver="saga", penalty="elasticnet", tol=1e-8, **shared)
-    with np.testing.suppress_warnings() as quiet:
-        quiet.filter(FutureWarning)  # Only older versions of scikit-learn need `penalty`.
+    with warnings.catch_warnings(action="ignore"):  # Only older scikit-learns need `penalty`.
         peer.set_params(max_iter=10_000, random_state=0).fit(X, y)
     model = LinearClassifier("softmax", schedule="linear", **shared, **RULES[rule]).fit(X, y)
     ours, best = (objective("softmax", each, X, y, **shared) for each in (model, peer))
