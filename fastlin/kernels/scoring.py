@@ -1,13 +1,16 @@
 """Prediction. A text goes from bytes to scores while its entries are in the nearest cache."""
 
+import math
 from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_row
-from fastlin.kernels.numbers import Array
+from fastlin.kernels.numbers import Array, f32, u64
 from fastlin.kernels.sparse import Csr, argmax, entries, score_row
-from fastlin.kernels.vectors import choose, prefetch
-from fastlin.kernels.weighting import Scaling, weigh
+from fastlin.kernels.vectors import choose, greatest, least, prefetch
+from fastlin.kernels.weighting import Scaling, apply_tf, weigh
+
+_AHEAD = 64
 
 
 class Scorer(NamedTuple):
@@ -17,19 +20,48 @@ class Scorer(NamedTuple):
     blank: Array  # The scores of a row with no known feature.
     scaling: Scaling
     classes: int
+    pairs: Array  # Empty; or, for two classes, each bucket's scale (0 if unseen) and weight.
 
 
 @inline
-def _score(scorer: Scorer, indices: Array, values: Array, z: Array) -> int:
-    """Write the scores of a row of bucket counts, which is overwritten, and return its class."""
+def _score_by_rows(scorer: Scorer, indices: Array, values: Array, z: Array) -> bool:
     for j in range(len(indices)):
         row = scorer.rows[indices[j]]  # A trainer may have added rows since the table was taken.
         row = indices[j] = choose(row < len(scorer.table), row, 0)
         prefetch(scorer.scale, row)
         prefetch(scorer.table, row * len(z))
-    if weigh(indices, values, scorer.scale, scorer.scaling):
-        score_row(indices, values, scorer.table, 1.0, z)
+    known = weigh(indices, values, scorer.scale, scorer.scaling)
+    score_row(indices, values, scorer.table, 1.0, z)
+    return known
+
+
+@inline
+def _score_by_pairs(scorer: Scorer, buckets: Array, values: Array, z: Array) -> bool:
+    """The same, waiting for one cache line a feature instead of three."""
+    for bucket in buckets[:_AHEAD]:
+        prefetch(scorer.pairs, 2 * bucket)
+    apply_tf(values, scorer.scaling)
+    unseen = scorer.scale[0] if len(scorer.scale) else f32(1)
+    length = total = known = f32(0)
+    for j in range(len(buckets)):
+        prefetch(scorer.pairs, 2 * buckets[u64(least(j + _AHEAD, len(buckets) - 1))])
+        scale, weight = scorer.pairs[buckets[j], 0], scorer.pairs[buckets[j], 1]
+        value = values[j] * (scale + unseen * f32(scale == 0))
+        length, total, known = length + value * value, total + value * weight, known + abs(scale)
+    if scorer.scaling.unit_length:
+        total /= math.sqrt(greatest(length, 1e-30))
+    z[0] = total + scorer.table[0, 0]
+    return known > 0
+
+
+@inline
+def _score(scorer: Scorer, buckets: Array, values: Array, z: Array) -> int:
+    """Write the scores of a row of bucket counts, which is overwritten, and return its class."""
+    if len(scorer.pairs):
+        known = _score_by_pairs(scorer, buckets, values, z)
     else:
+        known = _score_by_rows(scorer, buckets, values, z)
+    if not known:
         for k in range(len(z)):
             z[k] = scorer.blank[k]
     return int(z[0] > 0) if len(z) == 1 else argmax(z[: scorer.classes])

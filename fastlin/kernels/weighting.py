@@ -38,18 +38,23 @@ def look_up_all(indices: Array, rows: Array) -> None:
 
 
 @inline
-def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling) -> bool:
-    """Turn one row's counts into values, and say whether it has any known feature.
-
-    An unknown feature, of index 0, counts in the row's length and is then worth nothing. An empty
-    `scale` is all ones.
-    """
+def apply_tf(values: Array, scaling: Scaling) -> None:
     if scaling.tf == LOG:
         for j in range(len(values)):
             values[j] = f32(1) + log(values[j])
     elif scaling.tf == BINARY:
         for j in range(len(values)):
             values[j] = 1
+
+
+@inline
+def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling) -> bool:
+    """Turn one row's counts into values, and say whether it has any known feature.
+
+    An unknown feature, of index 0, counts in the row's length and is then worth nothing. An empty
+    `scale` is all ones.
+    """
+    apply_tf(values, scaling)
     if len(scale):
         for j in range(len(values)):
             values[j] *= scale[indices[j]]

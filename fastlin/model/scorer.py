@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,17 +18,35 @@ from fastlin.model.contents import Contents
 from fastlin.threads import imap
 
 _SHORT = 4096  # Bytes.
+_CACHED_WEIGHTS = 2**17
+
+
+def _pairs(contents: Contents) -> Array:
+    """Worth twice the map's memory where one column of weights is too large for the caches."""
+    vocabulary, (size, width) = contents.vocabulary, contents.table.shape
+    if width > 1 or contents.matrix or size < max(_CACHED_WEIGHTS, len(vocabulary.rows) // 64):
+        return np.zeros((0, 2), np.float32)
+    scale = contents.scale[1:] if len(contents.scale) else np.ones(size - 1, np.float32)
+    known = np.column_stack([np.where(scale == 0, np.float32(1e-30), scale), contents.table[1:]])
+    pairs = np.zeros((len(vocabulary.rows), 2), np.float32)
+    pairs.view(np.uint64)[:, 0][vocabulary.buckets[: size - 1]] = known.view(np.uint64)[:, 0]
+    return pairs
 
 
 class Scorer:
     def __init__(self, contents: Contents, n_jobs: int | None) -> None:
         self.hashing, self.n_jobs, self._matrix = settings(contents.text), n_jobs, contents.matrix
         self._columns, self._width = contents.columns, contents.table.shape[1]
+        self._contents = contents
+        self._calls: deque[tuple[Any, ...]] = deque()
+
+    @cached_property
+    def tables(self) -> scoring.Scorer:
+        contents = self._contents
         arrays = contents.vocabulary.rows, contents.scale, contents.table, contents.blank()
         rows, scale, table, blank = (np.require(array, requirements=["C", "W"]) for array in arrays)
         scaling, classes = contents.recipe.scaling, len(contents.classes)
-        self._calls: deque[tuple[Any, ...]] = deque()
-        self.tables = scoring.Scorer(rows, scale, table, blank, scaling, classes)
+        return scoring.Scorer(rows, scale, table, blank, scaling, classes, _pairs(contents))
 
     def scores(self, data: Any) -> Array:
         """A row of scores for each text; one number if there are two classes."""

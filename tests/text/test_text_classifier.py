@@ -10,6 +10,7 @@ from corpora import tagged, topics
 from sklearn.exceptions import NotFittedError
 
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier, TextHasher
+from fastlin.model import scorer
 
 pytestmark = pytest.mark.kernels
 TRAIN, TEST = topics(), topics(seed=1)
@@ -41,6 +42,7 @@ def slow_values(train, labels, texts, tf, weighting, norm, min_count=1):
     ("classes", "tf", "weighting", "norm", "min_count"),
     [
         (2, "log", "class", "l2", 1),
+        (2, "count", "none", "l2", 1),
         (11, "log", "class", "l2", 1),
         (3, "log", "class", "l2", 3),
         (3, "count", "idf", "l2", 1),
@@ -48,7 +50,11 @@ def slow_values(train, labels, texts, tf, weighting, norm, min_count=1):
         (3, "binary", "none", "none", 2),
     ],
 )
-def test_scores_are_those_of_the_defined_values(classes, tf, weighting, norm, min_count):
+@pytest.mark.parametrize("cached", [0, 2**17])
+def test_scores_are_those_of_the_defined_values(
+    classes, tf, weighting, norm, min_count, cached, monkeypatch
+):
+    monkeypatch.setattr(scorer, "_CACHED_WEIGHTS", cached)
     (train, labels), (test, _) = topics(200, classes), topics(50, classes, seed=1)
     recipe = {"tf": tf, "weighting": weighting, "norm": norm, "min_count": min_count}
     learner = LinearClassifier(tol=1e-6, C=0.5)
@@ -56,6 +62,8 @@ def test_scores_are_those_of_the_defined_values(classes, tf, weighting, norm, mi
     learner.fit(slow_values(train, labels, train, **recipe), labels)
     expected = learner.decision_function(slow_values(train, labels, test, **recipe))
     np.testing.assert_allclose(fused.decision_function(test), expected, atol=2e-3)
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    np.testing.assert_allclose(fused.predict_proba([""])[0], shares, atol=1e-5)
 
 
 @pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM(), LinearClassifier("softmax")])
