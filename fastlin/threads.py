@@ -4,9 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,10 +33,34 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits no threads.
 
 
-def imap(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> Iterator[R]:
-    """Yield `function(item)` in order, working a few items ahead on the pool.
+class _Job(Generic[T, R]):
+    """A call that waits for the pool, unless the caller gets to it first."""
 
-    `items` is consumed in the calling thread. `function` must not call `imap` with threads.
+    def __init__(self, pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> None:
+        self._call = partial(function, item)
+        self.future = pool.submit(self._call)
+
+    def take_over(self) -> None:
+        if self.future.cancel():
+            self.future = Future()
+            try:
+                self.future.set_result(self._call())
+            except Exception as error:  # It must wait its turn, so that the first fault is told.
+                self.future.set_exception(error)
+
+
+def _first_result(pending: deque[_Job[T, R]]) -> R:
+    for job in pending:
+        if not pending[0].future.done():
+            job.take_over()
+    return pending.popleft().future.result()
+
+
+def imap(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> Iterator[R]:
+    """Yield `function(item)` in order, working a few items ahead.
+
+    The caller is one of the threads: it consumes `items`, and takes a job instead of waiting for
+    one. A thread more than there are cores would leave one idle whenever the caller is put aside.
     """
     items = iter(items)
     head = list(islice(items, 2))
@@ -46,24 +70,18 @@ def imap(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> 
     if threads == 1:
         yield from map(function, items)
         return
-    pending: deque[Future[R]] = deque()
+    pending: deque[_Job[T, R]] = deque()
     try:
         for item in items:
-            pending.append(_pool(threads).submit(function, item))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+            pending.append(_Job(_pool(threads - 1), function, item))
+            if len(pending) > 2 * threads + 2:
+                yield _first_result(pending)
         while pending:
-            yield pending.popleft().result()
+            yield _first_result(pending)
     finally:
-        wait([future for future in pending if not future.cancel()])
+        wait([job.future for job in pending if not job.future.cancel()])
 
 
 def each(function: Callable[[T], object], items: Iterable[T], n_jobs: int | None) -> None:
     """Call `function` on every item, for its effect."""
     deque(imap(function, items, n_jobs), maxlen=0)
-
-
-def meanwhile(function: Callable[[], R], n_jobs: int | None) -> Callable[[], R]:
-    """Start a call on the pool if there is one, and return a function that gives its result."""
-    threads = thread_count(n_jobs)
-    return function if threads == 1 else _pool(threads).submit(function).result

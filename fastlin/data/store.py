@@ -64,10 +64,10 @@ class Piece(NamedTuple):
     block: Block
     order: Array
 
-    def runs(self, width: int, multiple: int = 1) -> Iterator[Array]:
-        """Cut the order into one run for each kernel call."""
+    def runs(self, width: int, multiple: int = 1, lanes: int = 1) -> Iterator[Array]:
+        """Cut the order into runs that take one kernel call in each lane."""
         cost = (len(self.block.X.indices) / len(self.block.weights) + 8) * (width / 8 + 1)
-        size = (int(_RUN / cost) // multiple + 1) * multiple
+        size = (int(lanes * _RUN / cost) // multiple + 1) * multiple
         return (self.order[at : at + size] for at in range(0, len(self.order), size))
 
 

@@ -4,52 +4,83 @@ The weights are `W0 + sum(outer(x, duals))`. `W0` is zero in a fit; under `parti
 earlier batches left, so each batch moves the weights as little as its loss allows.
 """
 
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.store import Notes, Rows, Tables
+from fastlin.data.store import InMemory, Notes, Rows, Tables
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.passes import GAP, LOSS, VIOLATION, dual_pass
+from fastlin.kernels.sparse import Block, blend
 from fastlin.solvers.task import Task
 from fastlin.solvers.weights import copy_table, new_row, new_tally
+from fastlin.threads import each
 
 INTERCEPT_FEATURE = 0.2
 # With no `tol`, stop when the duality gap that a pass met on its way is this share of the
 # objective. The gap after that pass is several times smaller.
 _GAP, _ROUGH_GAP = 0.1, 0.4
+_FINAL_GAP = 0.2  # After a rough fit. On folds of six corpora, going on gained nothing.
 
 
-def _sweep(
-    rows: Rows,
-    tables: Tables,
-    notes: Notes,
-    loss: Any,
-    classes: int,
-    numbers: tuple[float, float, float],
-    shuffle: int | None,
-) -> Array:
-    table, tally = tables["table"], new_tally()
-    row = new_row(table, classes)
+class _Plan(NamedTuple):
+    loss: Any
+    classes: int
+    cost: float
+    constant: float  # The square of the intercept's feature.
+    boost: float  # The lanes in all, here and on other machines.
+    lanes: int  # The lanes here.
+
+
+def _sweep(rows: Rows, tables: Tables, notes: Notes, plan: _Plan, shuffle: int | None) -> Array:
+    """Each lane changes its own copy of the table, and they are averaged (CoCoA+)."""
+    table = tables["table"]
+    copies = [table, *(copy_table(table) for _ in range(1, plan.lanes))]
+    lanes = [(own, new_row(table, plan.classes), new_tally()) for own in copies]
+
+    def work(block: Block, duals: Array, run: Array, lane: int) -> None:
+        (own, row, tally), order = lanes[lane], np.array_split(run, plan.lanes)[lane]
+        numbers = plan.cost, plan.constant, plan.boost
+        dual_pass(plan.loss, block, order, own, duals, *numbers, row, tally)
+
     for piece in rows.pieces(shuffle):
         if (duals := notes.get(piece.key)) is None:
-            duals = np.zeros((len(piece.block.weights), len(row.z)), table.dtype)
-        for run in piece.runs(table.shape[1]):
-            dual_pass(loss, piece.block, run, table, duals, *numbers, row, tally)
+            duals = np.zeros((len(piece.block.weights), max(table.shape[1], 2)), table.dtype)
+        for run in piece.runs(table.shape[1], lanes=plan.lanes):
+            each(partial(work, piece.block, duals, run), range(plan.lanes), rows.n_jobs)
         notes[piece.key] = duals
-    return tally
+    for count, other in enumerate(copies[1:], 2):
+        blend(table.reshape(-1), 1 - 1 / count, other.reshape(-1), 1 / count)
+    return np.sum([tally for _, _, tally in lanes], axis=0)  # type: ignore[no-any-return]
+
+
+def _lanes(task: Task) -> int:
+    """Two, if a pass takes far longer than averaging, and no option asks for the plain method.
+
+    The data decides and not the threads, so that the result is the same on any number of them.
+    """
+    options, shelf = task.options, task.rows.shelf
+    if not isinstance(shelf, InMemory) or options.tol is not None or options.max_iter:
+        return 1
+    large = len(shelf.block.X.indices) > 4 * max(task.weights.table.size, 2**20)
+    return 2 if large and options.shuffle else 1
 
 
 def solve(task: Task, enough: float = _GAP) -> None:
     options, rows, weights = task.options, task.rows, task.weights
     precise = options.tol is not None and options.tol < 1e-4
     tables = {"table": copy_table(weights.table, np.float64) if precise else weights.table}
+    enough = _ROUGH_GAP if task.rough else enough if weights.duals is None else _FINAL_GAP
     duals = rows.shelf.notes() if weights.duals is None else weights.duals
     constant = INTERCEPT_FEATURE**2 * options.fit_intercept
-    problem = task.loss, weights.classes, (float(options.C), constant, float(rows.lanes))
+    lanes = _lanes(task)
+    plan = _Plan(
+        task.loss, weights.classes, float(options.C), constant, float(lanes * rows.lanes), lanes
+    )
     first = None
     for number in task.passes(options.max_iter or (10_000 if options.tol else 1000)):
-        tally = rows.sweep(_sweep, tables, duals, *problem, number if options.shuffle else None)
+        tally = rows.sweep(_sweep, tables, duals, plan, number if options.shuffle else None)
         table = tables["table"]
         objective = task.objective(table, tally)
         objective += float(table[0] @ table[0]) / (2 * constant) if constant else 0
@@ -60,7 +91,7 @@ def solve(task: Task, enough: float = _GAP) -> None:
                 break
         elif options.max_iter is None:
             gap = options.C * tally[LOSS] + tally[GAP]
-            if gap <= (_ROUGH_GAP if task.rough else enough) * objective:
+            if gap <= enough * objective:
                 break
     weights.duals = duals if task.rough else None
     task.finish(tables["table"])

@@ -74,4 +74,4 @@ def new_row(table: Array, classes: int) -> Row:
 
 
 def new_tally() -> Array:
-    return np.zeros(5)
+    return np.zeros(32)[:5]  # Spare room keeps each thread's tally on its own cache lines.

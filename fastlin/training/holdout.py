@@ -1,6 +1,6 @@
 """Learning that also scores some rows before it has learned from them, for calibration."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,6 @@ from fastlin.model.calibration import HeldOut
 from fastlin.options import LearnerOptions
 from fastlin.solvers.learners import continues, learn
 from fastlin.solvers.weights import Weights
-from fastlin.threads import meanwhile
 
 MOST = 2000  # Rows are enough to fit a temperature.
 _FEW = 500  # With fewer rows than this, every one takes a turn at being held out.
@@ -41,18 +40,18 @@ class Holdout(NamedTuple):
     plain: Rows  # The same rows, without their classes' weights.
     unlearn: Change  # Makes rows look as new ones would.
 
-    def _held(self, count: int, skip: int = 0) -> Callable[[], Block]:
-        block = self.plain.split(count, skip)[0].gather()
-        return meanwhile(partial(self.unlearn, block), self.rows.n_jobs)
+    def _score(self, weights: Weights, count: int, skip: int = 0) -> HeldOut:
+        return score(self.unlearn(self.plain.split(count, skip)[0].gather()), weights)
 
     def fit(self, weights: Weights, dev: Rows | None) -> tuple[Weights, HeldOut | None]:
         """Fit roughly without some rows, score them, and fit on all."""
         fresh = partial(Weights.zeros, len(weights.table), weights.classes, weights.multilabel)
-        count, parts = min(MOST, self.rows.count // _FOLDS), []
+        most = MOST // 2 if weights.table.shape[1] == 1 else MOST
+        count, parts = min(most, self.rows.count // _FOLDS), []
         for fold in range(0 if not count else _FOLDS if self.rows.count < _FEW else 1):
-            weights, held = fresh() if fold else weights, self._held(count, fold * count)
+            weights = fresh() if fold else weights
             learn(self.options, self.rows.split(count, fold * count)[1], weights, dev, rough=True)
-            parts.append(score(held(), weights))
+            parts.append(self._score(weights, count, fold * count))
         weights = weights if continues(self.options) else fresh()
         learn(self.options, self.rows, weights, dev)
         return weights, joined(parts) if parts else None
@@ -65,6 +64,6 @@ class Holdout(NamedTuple):
             learn(self.options, rest, weights, partial=True)
         if not count:
             return None
-        scored = score(self._held(count)(), weights)
+        scored = self._score(weights, count)
         learn(self.options, last, weights, partial=True)
         return scored

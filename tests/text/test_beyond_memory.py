@@ -3,6 +3,7 @@ import tempfile
 import numpy as np
 import pytest
 from corpora import topics, write_jsonl
+from scipy import sparse
 
 import fastlin
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
@@ -71,3 +72,16 @@ def test_weights_that_cannot_fit_are_refused_with_their_size():
     texts = [f"word{row}" for row in range(20_000)]
     with pytest.raises(ValueError, match=r"need at least \d+ MB .* min_count"):
         TextClassifier(memory="100MB").fit(texts, np.arange(20_000) % 1000)
+
+
+def test_two_lanes_reach_the_optimum_of_one_on_any_number_of_threads():
+    random = np.random.default_rng(0)
+    X = sparse.csr_matrix(
+        (random.random((20_000, 500)) < 0.5) * random.normal(0, 0.06, (20_000, 500))
+    )
+    y = X @ random.normal(size=500) + random.normal(size=20_000) > 0
+    first, second = (LinearClassifier(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
+    one_lane, exact = (LinearClassifier(max_iter=n).fit(X, y) for n in (first.n_iter_, 200))
+    np.testing.assert_array_equal(first.coef_, second.coef_)
+    assert not np.array_equal(first.coef_, one_lane.coef_)
+    assert first.score(X, y) > exact.score(X, y) - 0.02
