@@ -1,8 +1,5 @@
 import io
-import os
 import pickle
-import subprocess
-import sys
 from inspect import signature
 from random import Random
 
@@ -46,6 +43,7 @@ def random_options(random, texts):
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.kernels
 def test_fuzz_against_scikit_learn(seed):
     """2,500 texts for each seed, times FASTLIN_FUZZ."""
     random = Random(seed)
@@ -161,10 +159,3 @@ def test_parameters_clone_and_pickle():
     for copy in clone(vectorizer), pickle.loads(pickle.dumps(vectorizer)):
         assert type(copy) is HashingVectorizer
         assert_same_matrix(copy.transform(TEXTS), vectorizer.transform(TEXTS))
-
-
-def test_with_bounds_checks_on_a_cpu_without_wide_vectors():
-    variables = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "FASTLIN_FUZZ": "0.2"}
-    command = [sys.executable, "-m", "pytest", "-qx", __file__, "-k", "fuzz or extremes"]
-    run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout

@@ -3,8 +3,6 @@
 import ctypes
 import mmap
 import os
-import subprocess
-import sys
 import unicodedata
 from itertools import groupby, pairwise, product
 from pathlib import Path
@@ -76,6 +74,7 @@ def long_run_of_marks(text):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.kernels
 def test_fuzz_against_the_slow_hasher(seed):
     """1,000 texts for each seed, times FASTLIN_FUZZ."""
     random = Random(seed)
@@ -84,6 +83,7 @@ def test_fuzz_against_the_slow_hasher(seed):
         check([text for text in texts if not long_run_of_marks(text)], random_options(random))
 
 
+@pytest.mark.kernels
 def test_fuzz_invalid_utf8_gives_rows_that_ignore_their_neighbours():
     """2,000 texts, times FASTLIN_FUZZ."""
     random = Random(0)
@@ -137,6 +137,7 @@ def test_every_character(lowercase):
 
 
 @pytest.mark.parametrize("options", BOTH)
+@pytest.mark.kernels
 def test_extremes(options):
     distinct = " ".join(map(str, range(24_000)))  # More entries than the smallest table has slots.
     growing = ["\U0001d160" * 300, "Ⱥ" * 300, "İ" * 300, "\u0344 " * 300, "\ufb2c" * 300]
@@ -191,6 +192,7 @@ GOLDEN = [
 
 
 @pytest.mark.parametrize(("text", "options", "buckets"), GOLDEN)
+@pytest.mark.kernels
 def test_golden_values(text, options, buckets):
     """Saved models depend on these. A change needs a new hash version."""
     assert hash_texts([text], HashOptions(**options)).indices.tolist() == buckets
@@ -204,10 +206,3 @@ def test_no_character_hashes_to_the_edge_marker():
 def test_the_shipped_tables_are_the_derived_ones():
     with np.load(Path(unicode.__file__).with_name("unicode.npz")) as shipped:
         np.testing.assert_equal(dict(shipped), unicode_tables.derive())
-
-
-def test_with_bounds_checks_on_a_cpu_without_wide_vectors():
-    variables = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "FASTLIN_FUZZ": "0.2"}
-    command = [sys.executable, "-m", "pytest", "-qx", __file__, "-k", "fuzz or golden or extremes"]
-    run = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout
