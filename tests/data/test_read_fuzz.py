@@ -18,7 +18,7 @@ from fastlin.data.corpus import batches
 from fastlin.data.options import WriteOptions
 from fastlin.data.shards import Scored, score_shards
 
-COUNT = 100 * int(os.environ.get("FASTLIN_FUZZ", "1"))
+COUNT = int(100 * float(os.environ.get("FASTLIN_FUZZ", 1)))
 PIECES = ["a", "b c", " ", ",", ";", "\t", '"', '""', "\n", "\r\n", "\\", "é", "\0", "{", "}", "1"]
 NOISE = [it.encode() for it in (*PIECES, "\r", "[", "]", ":", "#", "__label__", "\\ud800", "null")]
 NOISE += [b"\xff", b"\xed\xa0\x80", b"\xef\xbb\xbf", b"-", b"1e999", b"9" * 20, b"text", b"label"]

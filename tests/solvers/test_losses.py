@@ -9,6 +9,7 @@ from fastlin.kernels.scoring import score_weighted
 from fastlin.kernels.sparse import blend, dot
 from fastlin.solvers.weights import copy_table, new_row, new_tally
 
+pytestmark = pytest.mark.kernels
 CLASSES = pytest.mark.parametrize("classes", [2, 3, 8, 19])
 
 

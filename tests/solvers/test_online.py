@@ -81,6 +81,7 @@ def test_every_combination_equals_its_dense_definition(loss, rule, classes):
 @pytest.mark.parametrize(
     "options", [{"fit_intercept": False}, {"C": 0.004}, {"batch_size": 1000}], ids=str
 )
+@pytest.mark.kernels
 def test_edges_equal_the_dense_definition(rule, options):
     options = options | RULES[rule]
     check_against_dense(3, 1e-4, loss="softmax", schedule="constant", average=True, **options)
