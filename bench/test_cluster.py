@@ -89,7 +89,7 @@ def test_speed_of_two_workers_against_one(pair, shard_folder, race, report, tmp_
         for name, job in ("train", fit), ("score", score):
             for client in clients.values():
                 job(small, client)  # Loads the kernels.
-            seconds = race({it: partial(job, folder, client) for it, client in clients.items()})
+            seconds = race({it: partial(job, folder, client) for it, client in clients.items()}, 1)
             row = {"job": name} | {f"{it}, s": value for it, value in seconds.items()}
             row["two against one"] = seconds["one worker"] / seconds["two workers"]
             report(f"Cluster: {GIGABYTES} GB of shards, one core for each worker", [row])

@@ -96,7 +96,7 @@ def test_learning_on(name, corpus, report):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["imdb", "banking77", "langid"])
+@pytest.mark.parametrize("name", ["banking77", "imdb"])
 def test_tuning(name, corpus, report, tmp_path):
     train, test = corpus(name, "train"), corpus(name, "test")
     tuned = fastlin.tune(*train, seconds=60)

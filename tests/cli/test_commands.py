@@ -59,7 +59,9 @@ def test_predict_and_test_agree_with_the_library(call):
     )
     rows = json.loads(call("test", "model", "test.jsonl", "--json"))["per_class"]
     found = [[row[name] for row in rows] for name in ("precision", "recall", "f1", "support")]
-    np.testing.assert_allclose(found, precision_recall_fscore_support(LABELS, predicted))
+    np.testing.assert_allclose(
+        found, precision_recall_fscore_support(LABELS, predicted, average=None)
+    )
     first = json.loads(
         call("predict", "model", "test.jsonl", "--json", "--top-k", 2).split("\n")[0]
     )

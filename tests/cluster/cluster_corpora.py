@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import signal
 import time
 
 import numpy as np
@@ -53,5 +55,5 @@ def kill_a_worker(client):
     client.wait_for_workers(2, timeout=60)
     nanny = client.cluster.workers[0]
     address = nanny.worker_address
-    nanny.process.process.kill()
+    os.kill(nanny.pid, signal.SIGKILL)
     assert eventually(lambda: address not in client.nthreads())

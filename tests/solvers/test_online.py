@@ -109,8 +109,9 @@ def test_l1_equals_its_dense_definition(rule, classes):
 def test_elastic_net_finds_the_sparse_optimum(rule, l1_ratio):
     X, y = problem(2, rows=300, features=60)
     shared = {"C": 0.3, "l1_ratio": l1_ratio}
-    peer = LogisticRegression(solver="saga", penalty="elasticnet", tol=1e-8, **shared)
-    with warnings.catch_warnings(action="ignore"):  # Only older scikit-learns need `penalty`.
+    peer = LogisticRegression(solver="saga", tol=1e-8, **shared)
+    peer.penalty = "elasticnet"  # Only older scikit-learns need it.
+    with warnings.catch_warnings(action="ignore"):
         peer.set_params(max_iter=10_000, random_state=0).fit(X, y)
     model = LinearClassifier("softmax", schedule="linear", **shared, **RULES[rule]).fit(X, y)
     ours, best = (objective("softmax", each, X, y, **shared) for each in (model, peer))

@@ -95,6 +95,8 @@ def test_a_right_checksum_on_wrong_contents_never_crashes(models, tmp_path):
                 continue
             with suppress(ValueError, TypeError):
                 assert len(loaded.predict_proba(TEXTS)) == len(TEXTS)
+                if isinstance(loaded.estimator, LinearClassifier):
+                    loaded.estimator.max_iter = 2  # A file may ask for any number.
                 loaded.partial_fit(TEXTS[:2], ["class0", "class1"]).predict(TEXTS)
     assert refused > TRIALS * len(models) / 2
 
