@@ -36,6 +36,7 @@ def plot(found):
                 axes.semilogx(row["fit"], 100 * row["accuracy"], ls="", label=who, **look)
         axes.set(title=name, xlabel="seconds to fit", ylabel="accuracy, %")
         axes.margins(0.1)
+        axes.tick_params(which="minor", labelbottom=False)
         axes.grid(alpha=0.3)
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=6)
     return figure

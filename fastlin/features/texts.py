@@ -11,8 +11,8 @@ from fastlin.data.labels import is_missing
 from fastlin.kernels.strings import encode_strings, measure_strings
 
 MAX_TEXT_BYTES = 2**28
-_CHUNK_COST = 600_000  # Bytes in a chunk: a millisecond or two of work.
-_ROW_COST = 150  # What a row costs beside its bytes.
+_CHUNK_COST = 1_400_000  # Bytes in a chunk: a few milliseconds of work.
+_ROW_COST = 350  # What a row costs beside its bytes.
 
 
 class Utf8(NamedTuple):
