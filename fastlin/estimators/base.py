@@ -62,11 +62,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _partial_fit(self, examples: Examples, classes: Any) -> Self:
         text, learner = self._options()
-        trainer = Trainer(text, learner, self._calibrated)
         if self.__sklearn_is_fitted__():
             trainer = self._trainer or resume(self._model._contents, self._calibrated)
             change_options(trainer, text, learner)
             trainer.weights.history = list(self._history)
+        else:
+            trainer = Trainer(text, learner, self._calibrated)
         try:
             trainer.partial_fit(examples, classes)
             self._keep(trainer)

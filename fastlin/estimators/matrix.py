@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from fastlin.data.corpus import Corpus
 from fastlin.data.labels import code_labels
 from fastlin.data.matrices import csr_or_dense
-from fastlin.estimators.base import Classifier
+from fastlin.estimators.base import Classifier, development_pair
 from fastlin.kernels.numbers import Array
 from fastlin.options import (
     LearnerOptions,
@@ -78,9 +78,7 @@ class _MatrixClassifier(Classifier):
         `dev` is a pair `(X, y)` to score after each pass, for `history_` and early stopping.
         """
         self._options()
-        pair = (dev, None) if isinstance(dev, Corpus) else dev
-        if not (pair is None or (isinstance(pair, tuple | list) and len(pair) == 2)):
-            raise TypeError(f"dev must be a pair (X, y), not {type(dev).__name__}")
+        pair = None if dev is None else development_pair(dev)
         earlier = self.__dict__.copy()
         try:
             examples = self._examples(X, y, sample_weight, reset=True)
