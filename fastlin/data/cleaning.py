@@ -86,7 +86,7 @@ def _plain(labels: pa.Array, places: Ints, faults: Faults) -> pa.Array:
     if pa.types.is_floating(labels.type):  # pandas makes floats of whole numbers beside a gap.
         values, absent = arrays.to_numpy(labels, np.float64), _is_null(labels)
         with np.errstate(invalid="ignore"):
-            whole = (np.abs(values) <= 2**53) & (values == np.floor(values)) & ~absent
+            whole = (np.abs(values) < 2**53) & (values == np.floor(values)) & ~absent
         for at in np.flatnonzero(~whole & ~absent):
             faults.setdefault(int(places[at]), not_a_label(float(values[at])))
         return pc.if_else(arrays.to_arrow(whole), labels.cast(pa.float64()), None).cast(pa.int64())

@@ -1,5 +1,6 @@
 """Parquet."""
 
+import os
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,10 +10,9 @@ import pyarrow.parquet as pq
 
 from fastlin.data import arrays
 from fastlin.data.columns import choose
+from fastlin.data.row_groups import tables
 from fastlin.data.rows import Batch, Faults, Parsed, Request, decodes, joined
-from fastlin.data.streams import MAX_ROW_BYTES, PIECE_BYTES, TOO_LONG, shown
-
-_STEP_ROWS = 1024  # Sizes on disk can hide long texts, so rows are read a few at a time.
+from fastlin.data.streams import shown
 
 Keys = tuple[str, ...]
 
@@ -31,12 +31,14 @@ def nested(table: pa.Table, keys: Keys) -> pa.Array:
 
 
 def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
-    with open(path, "rb"), pa.OSFile(path) as source:  # Python's errors name the file.
+    with open(path, "rb"), pa.OSFile(os.fsencode(path)) as source:  # Python's errors name the file.
         try:
             file = pq.ParquetFile(
                 source, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
             )
             yield from _read(file, source.size(), shown(path), request)
+        except MemoryError:  # Arrow's own is also an ArrowException.
+            raise
         except (OSError, UnicodeError, KeyError, pa.ArrowException) as error:
             problem = f"the file is cut off, damaged or not Parquet ({str(error).strip()!r:.200})"
             raise OSError(f"{shown(path)}: {problem}; get it again, or check --format") from None
@@ -47,7 +49,7 @@ def _read(file: pq.ParquetFile, size: int, name: str, request: Request) -> Itera
     texts, label = choose([".".join(it) for it in keys], request, name)
     used = [keys[i][0] for i in [*texts, label] if i is not None]
     done, total = 0, file.metadata.num_rows
-    for table in _tables(file, None if request.columns else list(dict.fromkeys(used))):
+    for table in tables(file, None if request.columns else list(dict.fromkeys(used)), name):
         places, done = done + 1 + np.arange(len(table)), done + len(table)
         faults: Faults = {}
         text = joined([_text(table, keys[i], places, faults, name) for i in texts])
@@ -60,21 +62,6 @@ def _read(file: pq.ParquetFile, size: int, name: str, request: Request) -> Itera
         raise OSError(f"it has {done:,} of its {total:,} rows")
 
 
-def _tables(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for group in range(file.num_row_groups):
-        about = file.metadata.row_group(group)
-        step = min(_STEP_ROWS, PIECE_BYTES * about.num_rows // max(about.total_byte_size, 1))
-        for part in file.iter_batches(max(step, 1), [group], columns, use_threads=False):
-            held.append(part)
-            size += part.nbytes + 8 * len(part)
-            if size >= PIECE_BYTES:
-                yield pa.Table.from_batches(held)
-                held, size = [], 0
-    if held or file.metadata.num_rows == 0:
-        yield pa.Table.from_batches(held) if held else file.schema_arrow.empty_table()
-
-
 def _text(table: pa.Table, keys: Keys, places: arrays.Ints, faults: Faults, name: str) -> pa.Array:
     column = nested(table, keys)
     if pa.types.is_nested(column.type):
@@ -82,8 +69,6 @@ def _text(table: pa.Table, keys: Keys, places: arrays.Ints, faults: Faults, name
     if pa.types.is_dictionary(column.type):
         column = column.dictionary.cast(pa.large_binary()).take(column.indices)
     texts = column.cast(options=pc.CastOptions(pa.string(), allow_invalid_utf8=True))
-    if len(texts) and (sizes := np.diff(arrays.offsets(texts))).max() > MAX_ROW_BYTES:
-        raise ValueError(f"{name}, row {places[sizes.argmax()]}: {TOO_LONG}; split it")
     if not arrays.is_utf8(texts):
         bad = places[~decodes(texts)].tolist()
         faults |= dict.fromkeys(bad, "the text is not valid UTF-8; write the file again")
