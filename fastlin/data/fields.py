@@ -16,6 +16,7 @@ from fastlin.data.arrays import Ints, Mask, find
 from fastlin.data.rows import Lines, split_lines
 
 MAX_COLUMNS = 2**14
+_CELL_BYTES = 2**16  # What the layout sees of a cell, and so the longest name of a column.
 _QUOTED = re.compile(rb'"(?:[^"]*+"")*+[^"]*+"')
 _NOWHERE = np.zeros(0, np.int64)
 
@@ -112,7 +113,7 @@ class Grid(NamedTuple):
 
 
 def _cell(field: bytes) -> str:
-    text = field[:1000].decode(errors="replace").strip()
+    text = field[:_CELL_BYTES].decode(errors="replace").strip()
     return text[1:-1].replace('""', '"') if len(text) > 1 and text[0] == text[-1] == '"' else text
 
 

@@ -13,10 +13,11 @@ from fastlin.data.streams import Stream
 from fastlin.options import MAX_FEATURES
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-_ROW = rf"^[^\s:]*(\s+\d{{1,18}}:{_NUMBER})*\s*$"
+_ROW = rf"^[^\s\v:]*(\s+\d{{1,18}}:{_NUMBER})*\s*$"  # Arrow splits at \v, which \s omits.
 
 
 def read_libsvm(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
+    several = False
     for lines, faults in lines_of(stream, request.options.encoding):
         rows, numbers = filled(lines)
         if b"#" in lines.data or b"qid:" in lines.data:
@@ -28,9 +29,20 @@ def read_libsvm(stream: Stream, head: bytes, request: Request) -> Iterator[Parse
         shape = "the line is not LIBSVM; write it as label index:value index:value"
         faults |= dict.fromkeys(numbers[~good].tolist(), shape)
         batch, problems = _parse(rows.filter(arrays.to_arrow(good)), request)
+        if batch.labels is not None and not request.options.label_separator:
+            several = several or b"," in arrays.content(batch.labels).to_pybytes()
+            batch = batch._replace(labels=_lists(batch.labels)) if several else batch
         for problem, bad in problems.items():
             faults |= dict.fromkeys(numbers[good][bad].tolist(), problem)
         yield Parsed(batch, numbers[good], faults, stream.consumed)
+
+
+def _lists(labels: pa.Array) -> pa.Array:
+    """Where commas separate labels, a line that starts with a pair has none."""
+    some = np.diff(arrays.offsets(labels)) > 0
+    parts = pc.split_pattern(labels, ",")
+    counts = np.diff(arrays.offsets(parts)) * some
+    return arrays.lists(parts.filter(arrays.to_arrow(some)).flatten(), counts)
 
 
 def _parse(rows: pa.Array, request: Request) -> tuple[Batch, dict[str, Mask]]:
@@ -54,7 +66,5 @@ def _parse(rows: pa.Array, request: Request) -> tuple[Batch, dict[str, Mask]]:
     }
     problems = {it: np.bincount(owners[bad], minlength=len(rows)) > 0 for it, bad in wrong.items()}
     table = pa.table([labels], ["label"]) if request.columns else None
-    if b"," in arrays.content(labels).to_pybytes() and not request.options.label_separator:
-        labels = pc.split_pattern(labels, ",")
     matrix = Csr(arrays.starts_of(sizes), indices.astype(np.uint32), values.copy())
     return Batch(None, matrix, None if request.labelled is False else labels, table), problems
