@@ -12,6 +12,8 @@ from fastlin.data.matrices import MAX_VALUE
 from fastlin.kernels.numbers import Array
 
 MAX_CLASSES = 2**16
+MAX_HEADER_BYTES = 10**8  # safetensors allows no more, and the labels are in the header.
+_PADDED_CHARACTERS = 256
 _GROUPS = (list, tuple, set, frozenset, np.ndarray)
 _KINDS = {str: (str,), bool: (bool, np.bool_), int: (int, np.integer), float: (float, np.floating)}
 
@@ -101,7 +103,10 @@ def _check_items(items: list[Any], ptr: Array) -> None:
 def _code_arrow(column: Any) -> Coded:
     if column.null_count or str(column.type) not in ("string", "large_string", "int64", "bool"):
         return code_labels(column.to_pylist())
-    column = column.combine_chunks() if hasattr(column, "chunks") else column
+    if hasattr(column, "chunks"):  # Plain strings can't be joined past 2 GiB.
+        column = (
+            column.cast("large_string") if column.type == "string" else column
+        ).combine_chunks()
     encoded = column.dictionary_encode()
     codes = np.frombuffer(encoded.indices.buffers()[1] or b"", np.uint32, len(column))
     return Coded(encoded.dictionary.to_pylist(), np.arange(len(column) + 1), codes, False)
@@ -161,6 +166,7 @@ class Classes:
     def __init__(self, known: Sequence[Any] = ()) -> None:
         self.names = list(known)
         self._numbers = {name: k for k, name in enumerate(known)}
+        self._characters = 0
 
     def number(self, names: list[Any]) -> Array:
         if names and self.names and type(names[0]) is not type(self.names[0]):
@@ -168,11 +174,12 @@ class Classes:
         for name in names:
             if self._numbers.setdefault(name, len(self.names)) == len(self.names):
                 self.names.append(name)
+                self._characters += len(str(name))
+        hint = "which is the limit; are the texts and the labels the right way round?"
         if len(self.names) > MAX_CLASSES:
-            raise ValueError(
-                f"there are over {MAX_CLASSES:,} different labels, which is the limit; "
-                "are the texts and the labels the right way round?"
-            )
+            raise ValueError(f"there are over {MAX_CLASSES:,} different labels, {hint}")
+        if self._characters > MAX_HEADER_BYTES:
+            raise ValueError(f"the different labels take over {MAX_HEADER_BYTES:,} bytes, {hint}")
         return np.array([self._numbers[name] for name in names], np.uint32)
 
     def _in_our_type(self, names: list[Any]) -> list[Any]:
@@ -198,7 +205,9 @@ class Classes:
 
 
 def label_array(names: list[Any]) -> Array:
-    """NumPy's own type for the labels, unless it would change one."""
+    """NumPy's own type for the labels, unless it would change one or pad each to a great length."""
+    if isinstance(names[0], str) and max(map(len, names)) > _PADDED_CHARACTERS:
+        return np.array(names, object)
     array = np.array(names)
     exact = array.tolist() == names and isinstance(names[0], type(array.item(0)))
     return array if exact else np.array(names, object)

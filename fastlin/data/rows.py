@@ -38,15 +38,30 @@ class Batch(NamedTuple):
     def rows(self) -> int:
         return len(self.matrix.indptr) - 1 if self.matrix else len(self.texts or ())
 
+    def part(self, start: int, stop: int) -> "Batch":
+        """Some rows, which share this one's memory. Those that come last count as `consumed`."""
+        stop = min(stop, self.rows)
+        parts = {name: it[start:stop] for name, it in self._arrow().items()}
+        if X := self.matrix:
+            indptr = X.indptr[start : stop + 1]
+            span = slice(indptr[0], indptr[-1])
+            parts["matrix"] = type(X)(indptr - indptr[0], X.indices[span], X.values[span])
+        return self._replace(**parts, consumed=self.consumed * (stop == self.rows))
+
+    def parts(self, rows: int) -> Iterator["Batch"]:
+        """Runs of at most this many rows. An empty batch is one run."""
+        if self.rows <= rows:
+            return iter([self])
+        return (self.part(at, at + rows) for at in range(0, self.rows, rows))
+
+    def _arrow(self) -> dict[str, Any]:
+        return {k: it for k, it in self._asdict().items() if isinstance(it, pa.Array | pa.Table)}
+
     def where(self, keep: Mask) -> "Batch":
         if keep.all():
             return self
         mask = arrays.to_arrow(keep)
-        parts: dict[str, Any] = {
-            name: part.filter(mask)
-            for name, part in self._asdict().items()
-            if isinstance(part, pa.Array | pa.Table)
-        }
+        parts = {name: it.filter(mask) for name, it in self._arrow().items()}
         if X := self.matrix:
             sizes = np.diff(X.indptr)
             kept = np.repeat(keep, sizes)

@@ -19,8 +19,10 @@ from fastlin.options import checked
 
 __all__ = ["Job", "Scored", "Summary", "run_here", "score_shards", "work"]
 
-Scorer = Callable[[Batch], Scored]
+Scorer = Callable[[Batch], Scored]  # It may have `row_bytes`, the most that it adds to a row.
 OnBatch = Callable[[int, int], object]  # Rows, and bytes on disk.
+
+_ADDED_BYTES = 2**27  # Even when escaped, far below the 2 GiB of an Arrow column.
 
 
 class Summary(NamedTuple):
@@ -42,6 +44,13 @@ def run_here(work: Work, jobs: Sequence[Job], scorer: Scorer) -> Iterator[Summar
     return (work(job, scorer) for job in jobs)
 
 
+def _rows_at_once(batch: Batch, scorer: Scorer) -> int:
+    """Scores, and in JSON the columns' names, can make short rows thousands of times longer."""
+    names = [] if batch.columns is None else batch.columns.column_names
+    added: int = getattr(scorer, "row_bytes", 1) + sum(len(name) + 8 for name in names)
+    return max(1, _ADDED_BYTES // added)
+
+
 def _scored(corpus: Corpus, scorer: Scorer) -> Generator[tuple[Batch, Scored], None, None]:
     """An input with no rows gives one empty batch, so that its output has the usual columns."""
     empty, consumed = Batch(arrays.from_bytes([])), 0
@@ -49,7 +58,8 @@ def _scored(corpus: Corpus, scorer: Scorer) -> Generator[tuple[Batch, Scored], N
         for batch in found:
             consumed += batch.consumed
             if batch.rows:
-                yield batch._replace(consumed=consumed), scorer(batch)
+                for part in batch._replace(consumed=consumed).parts(_rows_at_once(batch, scorer)):
+                    yield part, scorer(part)
                 consumed = 0
             else:
                 empty = batch

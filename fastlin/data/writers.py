@@ -182,12 +182,12 @@ def _write_parquet(file: BinaryIO, parts: Iterator[Part]) -> None:
 
     columns = (distinct([*part.inputs, *part.scores.items()]) for part in parts)
     tables = (pa.table({name: values.array for name, values in it.items()}) for it in columns)
-    first, held = next(tables), []
+    first, held, size = next(tables), [], 0
     with pq.ParquetWriter(_KeptOpen(file), first.schema, compression="zstd") as writer:
         for table in chain([first], tables):
             held.append(table.cast(first.schema))
-            if sum(it.nbytes for it in held) >= _ROW_GROUP_BYTES:
+            if (size := size + held[-1].nbytes) >= _ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(held))
-                held = []
+                held, size = [], 0
         if any(map(len, held)):
             writer.write_table(pa.concat_tables(held))

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from fastlin.data.labels import MAX_CLASSES
+from fastlin.data.labels import MAX_CLASSES, MAX_HEADER_BYTES
 from fastlin.features.hashing import HASH_VERSION
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Recipe
@@ -25,6 +25,7 @@ from fastlin.solvers.weights import new_table
 
 FORMAT_VERSION = 1
 _KEY, _LEARNING = "fastlin", "learning."
+_LISTING_BYTES = 2**13  # More than the header takes to list the tensors.
 
 Tensors = dict[str, Array]
 
@@ -138,8 +139,14 @@ def pack(contents: Contents) -> tuple[dict[str, Any], Tensors]:
 
 
 def to_bytes(header: dict[str, Any], tensors: Tensors) -> bytes:
-    signed = header | {"checksum": _checksum(header, tensors)}
-    return safetensors.numpy.save(tensors, {_KEY: _json(signed)})
+    metadata = {_KEY: _json(header | {"checksum": _checksum(header, tensors)})}
+    # Some versions of safetensors would write such a file, and none would read it.
+    if len(json.dumps(metadata)) + _LISTING_BYTES > MAX_HEADER_BYTES:
+        raise ValueError(
+            f"the labels take over {MAX_HEADER_BYTES:,} bytes as JSON, which is the limit of a "
+            "model's file; train with shorter ones"
+        )
+    return safetensors.numpy.save(tensors, metadata)
 
 
 def unpack(header: dict[str, Any], tensors: Tensors) -> Contents:
@@ -169,9 +176,10 @@ def unpack(header: dict[str, Any], tensors: Tensors) -> Contents:
     scale = take("scale", np.float32, (features + 1) * (recipe.weighting != "none"))
     sizes = take("sizes", np.float64, len(classes) + 1)
     _require(sizes.min() >= 0 and sizes[-1] > 0 and header["rows"] >= 1, "sizes")
+    weights = take("weights", np.float32, features, columns)  # Check before making room for it.
     table = new_table((features + 1, width))
     table[0, :columns] = take("intercept", np.float32, columns)
-    table[1:, :columns] = take("weights", np.float32, features, columns)
+    table[1:, :columns] = weights
     return Contents(
         text,
         _options(LEARNERS[header["learner"]], header["learner_options"]),

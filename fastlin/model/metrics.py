@@ -10,9 +10,8 @@ from fastlin import progress
 from fastlin.data.corpus import Corpus, batches, disk_size
 from fastlin.data.labels import check_weights, code_labels, find_labels, paired
 from fastlin.kernels.numbers import Array
+from fastlin.model.batches import scorable
 from fastlin.model.model import Model
-
-CELLS = 2**22  # Rows by classes that are scored at once.
 
 
 class Judged(NamedTuple):
@@ -43,14 +42,6 @@ def judge(model: Model, data: Any, labels: Any) -> Judged:
     unknown = np.bincount(rows[columns < 0], minlength=coded.rows)
     names = [coded.names[k] for k in np.flatnonzero(places < 0)]
     return Judged(data, probabilities, predicted, truth, unknown, names)
-
-
-def batch_data(model: Model, batch: Any) -> Any:
-    """What the model scores, of a batch from a file."""
-    if model._contents.matrix != (batch.texts is None):
-        wanted = "LIBSVM files" if model._contents.matrix else "text"
-        raise ValueError(f"this model was trained on {wanted}, and can score nothing else")
-    return batch.matrix if batch.texts is None else batch.texts
 
 
 class Evaluation:
@@ -112,17 +103,11 @@ class Evaluation:
 
 
 def _judge_corpus(model: Model, corpus: Corpus) -> Iterator[Judged]:
-    size = CELLS // len(model._contents.classes)
     with progress.reading("Testing", disk_size(corpus)) as advance:
         for batch in batches(corpus, labelled=True):
-            data, labels = batch_data(model, batch), batch.labels
-            assert labels is not None
-            if batch.texts is None:
+            for data, labels in scorable(model._contents, batch):
                 yield judge(model, data, labels)
-            else:
-                for at in range(0, len(labels), size):
-                    yield judge(model, data[at : at + size], labels[at : at + size])
-            advance(len(labels), batch.consumed)
+            advance(batch.rows, batch.consumed)
 
 
 def count_corpus(

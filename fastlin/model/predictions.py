@@ -1,6 +1,8 @@
 """A model's answers for a batch from a file, as lines or as columns."""
 
 import json
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,11 @@ from fastlin.data.rows import Batch
 from fastlin.data.tables import Scored
 from fastlin.escapes import printable
 from fastlin.kernels.numbers import Array
-from fastlin.model.metrics import CELLS, batch_data
+from fastlin.model.batches import scorable
 from fastlin.model.model import Model, check_threshold
 from fastlin.model.ranking import Ranked, rank
+
+_ANSWER_BYTES = 32  # A probability as text, and what separates it from the next.
 
 
 class Predictor:
@@ -28,35 +32,33 @@ class Predictor:
         self._classes: list[Any] = model._contents.classes
         self._keep = None if keep is None else require_label(keep, self._classes)
         self._lists = model._contents.multilabel or top_k is not None
+        usual = len(self._classes) if model._contents.multilabel else 1
+        longest = max(len(str(label).encode(errors="replace")) for label in self._classes)
+        self.row_bytes = min(top_k or usual, len(self._classes)) * (longest + _ANSWER_BYTES)
 
-    def _answers(self, batch: Batch) -> tuple[Ranked, Array]:
-        """The labels of each row, and its probability for the label to keep."""
-        data, contents = batch_data(self._model, batch), self._model._contents
-        size, threshold = (
-            CELLS // len(self._classes),
-            self._threshold if self._keep is None else None,
-        )
-        parts = (
-            [data]
-            if contents.matrix
-            else [data[at : at + size] for at in range(0, len(data) or 1, size)]
-        )
-        ranks, kept = [], []
-        for part in parts:
-            probabilities = self._model.predict_proba(part)
+    def _answers(self, batch: Batch) -> Iterator[tuple[Ranked, Array]]:
+        """For some rows at a time: their labels, and their probability for the label to keep."""
+        contents = self._model._contents
+        threshold = self._threshold if self._keep is None else None
+        for data, _ in scorable(contents, batch):
+            probabilities = self._model.predict_proba(data)
             if contents.multilabel and self._top_k is None:
-                ranks.append(
-                    Ranked.of(probabilities, contents.calibration.decide(probabilities, threshold))
-                )
+                chosen = contents.calibration.decide(probabilities, threshold)
+                ranked = Ranked.of(probabilities, chosen)
             else:
-                ranks.append(rank(probabilities, self._top_k or 1, threshold or 0))
-            kept.append(probabilities[:, self._keep or 0].copy())
-        return Ranked(*map(np.concatenate, zip(*ranks, strict=True))), np.concatenate(kept)
+                ranked = rank(probabilities, self._top_k or 1, threshold or 0)
+            yield ranked, probabilities[:, self._keep or 0].copy()
 
     def lines(self, batch: Batch, as_json: bool) -> str:
-        ranked, _ = self._answers(batch)
+        return "".join([self._lines(ranked, as_json) for ranked, _ in self._answers(batch)])
+
+    @cached_property
+    def _printable(self) -> list[str]:
+        return [printable(label) for label in self._classes]
+
+    def _lines(self, ranked: Ranked, as_json: bool) -> str:
         if not as_json:
-            rows = ranked.pairs([printable(label) for label in self._classes])
+            rows = ranked.pairs(self._printable)
             return "".join(["\t".join([f"{k}\t{p:.6f}" for k, p in row]) + "\n" for row in rows])
         records = (
             {"labels": [k for k, _ in row], "probabilities": [p for _, p in row]}
@@ -67,11 +69,10 @@ class Predictor:
         return "".join([json.dumps(record) + "\n" for record in records])
 
     def __call__(self, batch: Batch) -> Scored:
-        (counts, classes, probabilities), kept = self._answers(batch)
-        answers, ends = (
-            [pa.array(self._classes).take(classes), pa.array(probabilities)],
-            pointers(counts),
-        )
+        found = [(*ranked, kept) for ranked, kept in self._answers(batch)]
+        counts, classes, probabilities, kept = map(np.concatenate, zip(*found, strict=True))
+        answers = [pa.array(self._classes).take(classes), pa.array(probabilities)]
+        ends = pointers(counts)
         if self._lists:
             names = "predicted_labels", "probabilities"
             answers = [pa.ListArray.from_arrays(ends.astype(np.int32), each) for each in answers]

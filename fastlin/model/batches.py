@@ -1,0 +1,18 @@
+"""What a model scores, of a batch from a file."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from fastlin.data.rows import Batch
+from fastlin.model.contents import Contents
+
+CELLS = 2**22  # Rows by classes that are scored at once.
+
+
+def scorable(contents: Contents, batch: Batch) -> Iterator[tuple[Any, Any]]:
+    """The texts or the matrix, and any labels, of as many rows at a time as the classes allow."""
+    if contents.matrix != (batch.texts is None):
+        wanted = "LIBSVM files" if contents.matrix else "text"
+        raise ValueError(f"this model was trained on {wanted}, and can score nothing else")
+    for part in batch.parts(CELLS // len(contents.classes)):
+        yield part.matrix if contents.matrix else part.texts, part.labels
