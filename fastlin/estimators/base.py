@@ -10,7 +10,7 @@ from fastlin.data.corpus import Corpus
 from fastlin.kernels.numbers import Array
 from fastlin.model.metrics import evaluate
 from fastlin.model.model import Model
-from fastlin.options import LearnerOptions, TextOptions
+from fastlin.options import HashOptions, LearnerOptions, TextOptions, checked
 from fastlin.training.intake import Examples
 from fastlin.training.reading import Reader, read_here
 from fastlin.training.resume import change_options, recovered, resume
@@ -37,6 +37,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _options(self) -> tuple[TextOptions, LearnerOptions]:
         raise NotImplementedError
 
+    def _n_jobs(self) -> int | None:
+        return getattr(self, "n_jobs", None)
+
     def _input(self, X: Any) -> Any:
         return X
 
@@ -51,6 +54,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def _fitted(self) -> Model:
         if "_model" not in vars(self):
             check_is_fitted(self)
+        if (n_jobs := self._n_jobs()) != self._model._scorer.n_jobs:  # It was set since.
+            checked(HashOptions(n_jobs=n_jobs), HashOptions)
+            self._model = Model(self._model._contents, n_jobs)
         return self._model
 
     def _fit(self, examples: Examples, dev: Examples | None, read: Reader = read_here) -> Self:

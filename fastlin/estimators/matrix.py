@@ -38,7 +38,7 @@ class _MatrixClassifier(Classifier):
 
     def _options(self) -> tuple[TextOptions, LearnerOptions]:
         learner = checked(self, self._kind)
-        return TextOptions(n_jobs=getattr(learner, "n_jobs", None)), learner
+        return TextOptions(n_jobs=self._n_jobs()), learner
 
     def _input(self, X: Any, reset: bool = False) -> Any:
         if isinstance(X, list | tuple) and X and isinstance(X[0], str):

@@ -57,11 +57,11 @@ class TextClassifier(TextOptions, Classifier):
 
     def _options(self) -> tuple[TextOptions, LearnerOptions]:
         estimator = LinearOptions() if self.estimator is None else self.estimator
-        text, learner = (
-            checked(self, TextOptions),
-            checked(estimator, LEARNERS[learner_name(estimator)]),
-        )
-        return replace(text, n_jobs=text.n_jobs or getattr(learner, "n_jobs", None)), learner
+        text = replace(checked(self, TextOptions), n_jobs=self._n_jobs())
+        return text, checked(estimator, LEARNERS[learner_name(estimator)])
+
+    def _n_jobs(self) -> int | None:
+        return getattr(self.estimator, "n_jobs", None) if self.n_jobs is None else self.n_jobs
 
     @classmethod
     def _from_options(cls, text: TextOptions, learner: LearnerOptions) -> Self:
