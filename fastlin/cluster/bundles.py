@@ -6,6 +6,8 @@ from functools import partial
 from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from fastlin.cluster.tasks import Tasks
 from fastlin.data.corpus import MAX_PROBLEMS, Corpus, batches, shards
 from fastlin.data.streams import shown
@@ -48,9 +50,10 @@ def bundles(tasks: Tasks, corpus: Corpus) -> list[Corpus]:
 
 
 def _label_type(corpus: Corpus) -> Any:
-    """The first labels settle the type of the rest."""
+    """The first labels settle the type of the rest. Empty lists settle nothing."""
     with closing(batches(corpus, labelled=True)) as found:
         for batch in found:
-            if batch.labels is not None:
-                return getattr(batch.labels.type, "value_type", batch.labels.type)
+            labels: Any = batch.labels
+            if len(values := labels.flatten() if pa.types.is_list(labels.type) else labels):
+                return values.type
     return None

@@ -17,7 +17,7 @@ from fastlin.data.blocks import join, take
 from fastlin.kernels.sparse import Block
 
 _HANDS = 20  # Blocks that one group is dealt to.
-_ENTRY_BYTES, _ROW_BYTES = 8, 24
+_ENTRY_BYTES, _ROW_BYTES, _CLASS_BYTES = 8, 24, 4
 
 
 class Pack(NamedTuple):
@@ -25,14 +25,16 @@ class Pack(NamedTuple):
     rows: int
     entries: float  # An estimate, once it has been dealt.
 
-    @property
-    def size(self) -> float:
-        return self.entries * _ENTRY_BYTES + self.rows * _ROW_BYTES
+    def size(self, classes: int) -> float:
+        """Its bytes, with the dual variables that its rows will have."""
+        return self.entries * _ENTRY_BYTES + self.rows * (_ROW_BYTES + _CLASS_BYTES * classes)
 
 
-def deal(tasks: Tasks, packs: list[Pack], size: int, lanes: int, seed: int) -> list[Pack]:
+def deal(
+    tasks: Tasks, packs: list[Pack], classes: int, size: int, lanes: int, seed: int
+) -> list[Pack]:
     """Blocks of about `size` bytes at most, as many for each lane. Block k is in lane k % lanes."""
-    count = lanes * int(sum(pack.size for pack in packs) / (size * lanes) + 1)
+    count = lanes * int(sum(pack.size(classes) for pack in packs) / (size * lanes) + 1)
 
     def in_groups(packs: list[Pack], shares: list[int], turn: int) -> list[Pack]:
         dealt: list[Pack] = []

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +23,7 @@ UNLIMITED = 2**50  # Parts are small, and Dask does the spilling.
 class Place(NamedTuple):
     """How far some files have been read."""
 
-    batches: int
+    rows: int
     consumed: int  # Bytes on disk that this part took.
     counts: Counts
     more: bool
@@ -80,15 +79,23 @@ def _part(intake: Intake, shelf: Shelf | None, place: Place | None = None) -> Pa
     return Part(block, intake.vocabulary.buckets.copy(), report)
 
 
+def _after(rows: int, found: Iterator[Batch]) -> Iterator[Batch]:
+    """Skip by rows, since another reading of the same files may cut other batches."""
+    for batch in found:
+        if rows < batch.rows:
+            yield batch.part(max(rows, 0), batch.rows)
+        rows -= batch.rows
+
+
 def hash_files(blank: Intake, corpus: Corpus, size: int, before: Part | None = None) -> Part:
     """Take batches until their rows fill `size` bytes."""
     intake, collector = copy.deepcopy(blank), Collector(UNLIMITED, None, 0, 1)
-    done = before.report.place.batches if before and before.report.place else 0
+    done = before.report.place.rows if before and before.report.place else 0
     if before and before.rest:
         corpus, found = before.rest.pop()
     else:
         corpus = copy.copy(corpus)
-        found = islice(batches(corpus, labelled=True), done, None)
+        found = _after(done, batches(corpus, labelled=True))
     consumed: list[int] = []
 
     def some() -> Iterator[Batch]:
@@ -97,20 +104,21 @@ def hash_files(blank: Intake, corpus: Corpus, size: int, before: Part | None = N
 
     intake.take_batches(some(), collector, lambda rows, read: consumed.append(read))
     more = collector.size() >= size
-    place = Place(done + len(consumed), sum(consumed), Counts.of(corpus), more)
+    place = Place(done + collector.rows, sum(consumed), Counts.of(corpus), more)
     part = _part(intake, collector.finish() if collector.rows else None, place)
     part.rest = [(corpus, found)] * more
     return part
 
 
-def hash_partition(blank: Intake, number: int, *columns: Any) -> Part:
+def hash_partition(blank: Intake, number: int, columns: tuple[Any, ...]) -> Part:
     intake = copy.deepcopy(blank)
     try:
         if not all(column.index.equals(columns[0].index) for column in columns):
             raise ValueError("the columns' rows differ; take them from the same data frame")
         return _part(intake, intake.take(Examples(*columns)))
     except (ValueError, TypeError) as error:
-        raise type(error)(f"partition {number}: {error}") from None
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"partition {number}: {error}") from None
 
 
 def join_buckets(width: int, *parts: Array) -> Array:

@@ -13,6 +13,7 @@ from fastlin import progress
 from fastlin.cluster import parts
 from fastlin.cluster.bundles import bundles, record
 from fastlin.cluster.dealing import Pack, deal
+from fastlin.cluster.frames import partitions
 from fastlin.cluster.rows import ClusterRows, OnWorkers
 from fastlin.cluster.tasks import Future, Held, Tasks
 from fastlin.data.corpus import Corpus, disk_size
@@ -50,7 +51,7 @@ def read(tasks: Tasks, intake: Intake, examples: Examples, seed: int) -> Rows | 
     del hashed  # So that Dask drops each part as soon as it is dealt.
     rows = sum(pack.rows for pack in packs)
     lanes = min(len(tasks.threads), max(1, rows // _LANE_ROWS))
-    shelf = OnWorkers.of(tasks, deal(tasks, packs, size, lanes, seed))
+    shelf = OnWorkers.of(tasks, deal(tasks, packs, len(intake.sizes), size, lanes, seed))
     return replace(ClusterRows.of(shelf, seed, options.n_jobs), lanes=lanes)
 
 
@@ -86,36 +87,14 @@ def _located(tasks: Tasks, part: Held) -> Held:
 
 
 def _hash_columns(tasks: Tasks, blank: Intake, examples: Examples) -> list[_Hashed]:
-    columns = [examples.data, examples.labels]
-    columns += [] if examples.weights is None else [examples.weights]
-    _check_columns(columns)
-    partitions = enumerate(zip(*(column.to_delayed() for column in columns), strict=True))
-    steps = [delayed(parts.hash_partition)(blank, k, *partition) for k, partition in partitions]
+    step = delayed(parts.hash_partition)
+    steps = [step(blank, k, columns) for k, columns in enumerate(partitions(examples))]
     held = [Held(tasks.own(future), None) for future in tasks.client.compute(steps)]
-    found: dict[int, _Hashed] = {}
-
-    def take(k: int, report: parts.Report) -> None:
-        found[k] = _Hashed(_located(tasks, held[k]), report)
-        advance(report.rows, 0)
-
     with progress.reading("Reading", None) as advance:
-        tasks.follow([_report(tasks, part) for part in held], take)
-    return [found[k] for k in sorted(found)]
-
-
-def _check_columns(columns: list[Any]) -> None:
-    if hasattr(columns[0], "npartitions") and getattr(columns[0], "ndim", 1) > 1:
-        raise TypeError("expected two columns, not a whole frame; pass data['text'], data['label']")
-    if columns[1] is None:
-        raise TypeError("labels are missing; pass them after the texts, or use fastlin.read(path)")
-    if not all(hasattr(it, "npartitions") and getattr(it, "ndim", 0) == 1 for it in columns):
-        kinds = " and ".join(type(it).__name__ for it in columns)
-        raise TypeError(
-            "with a client, pass fastlin.read(paths), or the texts, labels and any weights as "
-            f"columns of a Dask data frame, not {kinds}; what is in memory needs no client"
+        reports = tasks.collect(
+            [_report(tasks, part) for part in held], lambda _, report: advance(report.rows, 0)
         )
-    if len({column.npartitions for column in columns}) > 1:
-        raise ValueError("the columns' partitions differ; take them from the same data frame")
+    return [_Hashed(_located(tasks, part), it) for part, it in zip(held, reports, strict=True)]
 
 
 def _unite(tasks: Tasks, intake: Intake, hashed: list[_Hashed]) -> list[Pack]:

@@ -17,27 +17,23 @@ from fastlin.model.model import Model
 
 def _count(corpus: Corpus, model: Model) -> tuple[Evaluation, Counts]:
     corpus = copy.copy(corpus)
-    return count_corpus(Model(model._contents, 1), corpus), Counts.of(corpus)
+    return count_corpus(model, corpus), Counts.of(corpus)
 
 
 def evaluate(client: object, model: Model, corpus: Corpus) -> Evaluation:
-    results: dict[int, tuple[Evaluation, Counts]] = {}
-
-    def take(k: int, result: tuple[Evaluation, Counts]) -> None:
-        results[k] = result
-        advance(result[0].rows, disk_size(parts[k]) or 0)
-
     with Tasks(client) as tasks, progress.reading("Testing", disk_size(corpus)) as advance:
-        shared, parts = tasks.share(model), bundles(tasks, corpus)
+        shared, parts = tasks.share(Model(model._contents, 1)), bundles(tasks, corpus)
         futures = [
             tasks.submit("test", tasks.worker(k), partial(_count, part), shared).future
             for k, part in enumerate(parts)
         ]
-        tasks.follow(futures, take)
+        results = tasks.collect(
+            futures, lambda k, it: advance(it[0].rows, disk_size(parts[k]) or 0)
+        )
     evaluation = Evaluation(model._contents.classes)
-    for k in sorted(results):
-        evaluation.merge(results[k][0])
-    record(corpus, [results[k][1] for k in sorted(results)])
+    for counted, _ in results:
+        evaluation.merge(counted)
+    record(corpus, [counts for _, counts in results])
     return evaluation
 
 
@@ -54,10 +50,8 @@ def run(
             raise ValueError("workers can't write to a pipe or a terminal; give -o a folder")
     if not jobs:
         return []
-    results: dict[int, Summary] = {}
 
-    def take(k: int, summary: Summary) -> None:
-        results[k] = summary
+    def tell(k: int, summary: Summary) -> None:
         if on_batch:
             on_batch(summary.rows, disk_size(jobs[k].corpus) or 0)
 
@@ -67,6 +61,6 @@ def run(
             tasks.submit("score", tasks.worker(k), partial(_write, work, job), shared).future
             for k, job in enumerate(jobs)
         ]
-        tasks.follow(futures, take)
+        summaries = tasks.collect(futures, tell)
     prepare(list(jobs))  # A worker that died has left part of a file.
-    return [results[k] for k in sorted(results)]
+    return summaries

@@ -130,6 +130,19 @@ class Tasks:
         if failure:
             raise failure
 
+    def collect(
+        self, futures: Sequence[Future], on_result: Callable[[int, Any], object]
+    ) -> list[Any]:
+        """The results in order. `on_result` is told each one's place and value as it comes."""
+        results = [None] * len(futures)
+
+        def take(place: int, result: Any) -> None:
+            results[place] = result
+            on_result(place, result)
+
+        self.follow(futures, take)
+        return results
+
 
 def _checked(version: str, function: Callable[..., Any], *inputs: Any) -> Any:
     """A worker may have joined since the cluster was checked, or may lack the client's files."""

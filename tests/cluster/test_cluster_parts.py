@@ -6,6 +6,7 @@ from cluster_corpora import make_rows, write_shards
 
 import fastlin
 from fastlin.cluster import parts
+from fastlin.data import streams
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.options import TextOptions
 from fastlin.training.intake import Examples, Intake
@@ -62,3 +63,16 @@ def test_a_file_that_changed_before_it_was_read_again_is_refused(tmp_path):
     first, again = read(10), read(11)
     with pytest.raises(ValueError, match="input changed"):
         parts.renumber(first.report, np.arange(3), again, Vocabulary(2**22, first.buckets))
+
+
+def test_a_second_reading_may_cut_other_batches(tmp_path, monkeypatch):
+    corpus = fastlin.read(write_shards(tmp_path, *make_rows(600, words=200), 1))
+    whole, found = parts.hash_files(blank(), corpus, 2**30), []
+    while not found or found[-1].report.place.more:
+        monkeypatch.setattr(streams, "HEAD_BYTES", 50_000 + 20_000 * len(found))
+        monkeypatch.setattr(streams, "PIECE_BYTES", 50_000 + 20_000 * len(found))
+        before = pickle.loads(pickle.dumps(found[-1])) if found else None
+        found.append(parts.hash_files(blank(), corpus, 1, before))
+    filled = [part for part in found if part.block]
+    assert len(filled) >= 3
+    np.testing.assert_array_equal(np.concatenate([*map(buckets, filled)]), buckets(whole))

@@ -113,3 +113,26 @@ def test_every_row_is_dealt_once_into_fair_blocks(client, tmp_path, monkeypatch)
         for block in rows.shelf.load(rows.spans()):
             shares = np.bincount(block.labels, minlength=9) / len(block.labels)
             np.testing.assert_allclose(shares, 1 / 9, atol=0.07)
+
+
+def test_texts_keep_their_labels_after_a_step_that_orders_rows_at_random(client):
+    texts, labels = make_rows(300)
+    data = dd.from_pandas(pd.DataFrame({"text": texts, "label": labels}), npartitions=2)
+    data = data.map_partitions(lambda part: part.sample(frac=1).reset_index(drop=True))
+    here = TextClassifier(NaiveBayes()).fit(texts, labels)
+    there = TextClassifier(NaiveBayes()).fit(data.text, data.label, client=client)
+    scores = (it.decision_function(texts) for it in (here, there))
+    np.testing.assert_allclose(*scores, atol=1e-3)
+
+
+def test_empty_lists_do_not_settle_the_type_of_labels(client, tmp_path):
+    write_shards(tmp_path, ["so", "so", "good", "bad"], [[], [], [10], [2, 10]], 2)
+    here, there = both(client, tmp_path, NaiveBayes())
+    assert there.classes_.tolist() == here.classes_.tolist() == [2, 10]
+
+
+def test_blocks_leave_room_for_the_dual_variables_of_many_classes(client, tmp_path):
+    corpus = fastlin.read(write_shards(tmp_path, *make_rows(1000, classes=100, words=1), 1))
+    with reading_on(client) as read:
+        rows = read(Intake(TextOptions(memory="1MB"), False), Examples(corpus), 0)
+        assert max(map(len, rows.spans())) * 100 * 4 <= 10**6 / 16
