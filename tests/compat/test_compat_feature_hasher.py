@@ -92,7 +92,14 @@ def test_the_sparse_interface_setting_is_followed():
         ([{"a": None}], {}, TypeError),
         ([{"a": [1]}], {}, TypeError),
         ([{"a": np.nan}], {"dtype": np.int64}, ValueError),
-        ([{"a": 1e12}], {"dtype": np.int32}, OverflowError),
+        pytest.param(
+            [{"a": 1e12}],
+            {"dtype": np.int32},
+            OverflowError,
+            marks=pytest.mark.skipif(
+                np.__version__.startswith("1."), reason="NumPy 1 wraps, in scikit-learn too"
+            ),
+        ),
         ([{"a": 1}], {"n_features": 0}, ValueError),
         ([{"a": 1}], {"input_type": "set"}, ValueError),
     ],

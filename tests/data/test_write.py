@@ -143,7 +143,10 @@ def test_parquet_types_are_kept_or_spelled_as_json():
             "d": [decimal.Decimal("1.10"), None],
             "day": [datetime.date(2020, 1, 2), None],
             "bytes": [b"\xff", b""],
-            "s": [{"tags": ['"', None], "ok": True}, None],
+            "s": pa.array(
+                [{"tags": ['"', None], "ok": True}, None],
+                pa.struct({"tags": pa.list_(pa.string()), "ok": pa.bool_()}),
+            ),
             "map": pa.array([[("k", 1)], None], pa.map_(pa.string(), pa.int8())),
             "nothing": [None, None],
         }

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
@@ -24,13 +25,19 @@ def dictionary(texts, kind):
     return pa.DictionaryArray.from_arrays(encoded.indices, encoded.dictionary.cast(kind))
 
 
+def variable_width(texts):
+    if not hasattr(np.dtypes, "StringDType"):
+        pytest.skip("NumPy 1 has no StringDType")
+    return np.array(texts, np.dtypes.StringDType(na_object=None))
+
+
 CONTAINERS = {
     "list": list,
     "tuple": tuple,
     "generator": lambda texts: (text for text in texts),
     "dict values": lambda texts: dict(enumerate(texts)).values(),
     "numpy object": lambda texts: np.array(texts, object),
-    "numpy variable": lambda texts: np.array(texts, np.dtypes.StringDType(na_object=None)),
+    "numpy variable": variable_width,
     "pandas": lambda texts: pd.Series(texts, index=range(len(texts), 0, -1)),
     "pandas object": lambda texts: pd.Series(texts, dtype=object),
     "pandas python": lambda texts: pd.Series(texts, dtype="string[python]"),
@@ -183,5 +190,8 @@ def test_in_a_pipeline_under_a_search():
 def test_in_a_column_transformer(frame):
     hasher = TextHasher(n_features=256)
     columns = ColumnTransformer([("text", hasher, "text")], remainder="passthrough")
-    X = columns.fit_transform(frame({"text": TEXTS, "stars": range(6)})).toarray()
+    table = frame({"text": TEXTS, "stars": range(6)})
+    if sklearn.__version__.startswith("1.6.") and not hasattr(table, "__dataframe__"):
+        pytest.skip("scikit-learn 1.6 finds Polars's columns by a protocol that Polars has dropped")
+    X = columns.fit_transform(table).toarray()
     np.testing.assert_array_equal(X, np.c_[hasher.transform(TEXTS).toarray(), range(6)])
