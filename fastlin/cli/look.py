@@ -1,7 +1,9 @@
 """The commands that look at a model."""
 
 import json
+import os
 import sys
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,10 +12,11 @@ import typer
 from fastlin import progress
 from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, Threads, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
-from fastlin.cli.output import report_skipped, show, table
+from fastlin.cli.output import report_skipped, say, show, table
 from fastlin.data.options import ReadOptions
 
 _SAMPLE_BYTES = 50_000_000
+_NGRAMS = 10
 
 
 def _summary_text(summary: dict[str, Any], multilabel: bool) -> str:
@@ -84,31 +87,38 @@ def explain(
         list[str] | None,
         typer.Option(metavar="FILE", help="List each class's strongest n-grams in this text."),
     ] = None,
-    top_k: Annotated[int, typer.Option(help="How many n-grams for each class.")] = 10,
+    top_k: Annotated[
+        int | None,
+        typer.Option(min=1, help="How many n-grams for each text or class.", show_default="10"),
+    ] = None,
     as_json: Json = False,
     **given: Any,
 ) -> None:
     """Show why a text gets its label, or each class's strongest n-grams."""
     from rich.console import Console
 
+    from fastlin.cli.shares import Listing
     from fastlin.data.labels import require_label
 
     loaded = open_model(model)
     if bool(texts) == bool(sample):
         raise ValueError("give either texts to explain, or --sample FILE for the strongest n-grams")
+    if name := next(filter(os.path.isfile, texts or []), None):
+        say(f"warning: explaining the text {name!r}; for that file, pass --sample, or - and < FILE")
     if sample:
         classes = loaded._contents.classes
         wanted = classes if for_label is None else [classes[require_label(for_label, classes)]]
-        found = loaded.top_features(_sample(open_corpus(sample, given)), top_k)
+        found = loaded.top_features(_sample(open_corpus(sample, given)), top_k or _NGRAMS)
         features = [{"label": k, **each._asdict()} for k in wanted for each in found[k]]
         rows = [(it["label"], f"{it['weight']:.3f}", " | ".join(it["ngrams"])) for it in features]
         show(features, as_json, table([("label", "weight", "n-grams of one bucket"), *rows], False))
     for text in (line.rstrip("\n") for line in sys.stdin) if texts == ["-"] else texts or []:
-        explanation = loaded.explain(text, for_label)
+        facts = vars(loaded.explain(text, for_label))
         if as_json:
-            print(json.dumps({k: v for k, v in vars(explanation).items() if k[0] != "_"}))
+            facts = facts | {"shares": dict(islice(facts["shares"].items(), top_k))}
+            print(json.dumps({k: v for k, v in facts.items() if k[0] != "_"}))
         else:
-            Console(highlight=False).print(explanation, "", sep="\n")
+            Console(highlight=False).print(Listing(**facts, count=top_k or _NGRAMS), "", sep="\n")
 
 
 def _in_words(value: Any) -> str:

@@ -43,7 +43,7 @@ def predict(
     """Print each row's label and probability, or write the rows with them."""
     from fastlin.model.predictions import Predictor
 
-    corpus, writing = open_corpus(files or ["-"], given), chosen(WriteOptions, given)
+    corpus, writing = _open_rows(files or ["-"], given), chosen(WriteOptions, given)
     predictor = Predictor(open_model(model, n_jobs), top_k, threshold, keep)
     if output is None:
         if stray := [*writing, *["keep"] * (keep is not None), *["scheduler"] * bool(scheduler)]:
@@ -59,6 +59,15 @@ def predict(
         text = f"Scored {summary.rows:,} rows and kept {summary.kept:,}."
         text += f" Files written: {summary.written:,}; already done: {summary.reused:,}."
         show(summary._asdict(), as_json, text)
+
+
+def _open_rows(files: list[str], given: dict[str, Any]) -> Any:
+    try:
+        return open_corpus(files, given)
+    except FileNotFoundError as error:
+        if error.strerror and " " in str(error.filename):
+            error.strerror += "; to score a text, pipe it in: echo TEXT | fastlin predict MODEL"
+        raise
 
 
 def _print_lines(corpus: Any, predictor: Any, as_json: bool) -> None:

@@ -120,6 +120,23 @@ def test_resume_explain_compress_and_tune(call, tmp_path):
     assert len(fastlin.load("tuned").classes_) == 4
 
 
+@pytest.mark.parametrize(("flags", "count"), [([], 10), (["--top-k", 2], 2), (["--top-k", 12], 12)])
+def test_explain_lists_the_strongest_ngrams(call, flags, count):
+    shares = list(fastlin.load("model").explain(TEXTS[0]).shares.items())
+    *lines, rest, _ = call("explain", "model", TEXTS[0], *flags).strip().splitlines()[2:]
+    assert [line.split(None, 1)[1] for line in lines] == [name for name, _ in shares[:count]]
+    total = sum(share for _, share in shares[count:])
+    assert rest.split(None, 1) == [f"{total:+.3f}", f"({len(shares) - count} more)"]
+    found = json.loads(call("explain", "model", TEXTS[0], "--json", *flags))["shares"]
+    assert list(found.items()) == shares[: count if flags else None]
+
+
+def test_a_text_in_place_of_a_file_and_the_reverse(call):
+    with pytest.raises(FileNotFoundError, match="pipe it in"):
+        call("predict", "model", "win a prize")
+    assert "pass --sample" in run("explain", "model", "test.jsonl").stderr
+
+
 def test_users_text_stays_text(call, tmp_path):
     label, text = "<img src=x>\x1b[2J$\\frac$", "<script>alert(1)</script>"
     call("train", write_jsonl(tmp_path / "odd.jsonl", [text, "b"], [label, "b"]), "-o", "model")
