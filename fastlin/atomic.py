@@ -2,23 +2,45 @@
 
 import os
 import secrets
+import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+
+def _is_special(target: Path) -> bool:
+    """A device or a pipe, which must not be renamed over."""
+    return target.exists() and not target.is_file()
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise now what `replacing` would, if the folder is read-only or its disk is full."""
+    target = Path(os.path.realpath(path))
+    if _is_special(Path(path)):
+        return
+    try:
+        with tempfile.TemporaryFile(dir=target.parent, buffering=0) as file:
+            file.write(b"\0")
+    except OSError as error:
+        error.filename = os.fspath(path)
+        raise
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a hidden file that takes the place of `path` if the block ends without an error."""
     target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():  # A device or a pipe must not be renamed over.
+    if _is_special(Path(path)):
         with open(path, "wb") as file:
             yield file
         return
     partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
     try:
         with open(partial, "xb") as file:
+            with suppress(OSError):  # There may be no earlier file, or no modes on this disk.
+                shutil.copymode(target, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -53,11 +53,16 @@ def _fail(error: BaseException) -> None:
     say(f"error: {message}")
 
 
+def _buffered_stdout() -> TextIO:
+    """Under PYTHONUNBUFFERED, Python's own ignores a write that a full disk cuts short."""
+    return open(1, "w", 1, sys.stdout.encoding, "backslashreplace", closefd=False)
+
+
 def main() -> None:
     gc.set_threshold(500_000)  # Collecting during imports takes a fifth of a short command.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # To clean up.
     warnings.showwarning = _warn
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout = _buffered_stdout()
     try:
         try:
             app(prog_name="fastlin")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import fastlin
+from fastlin.atomic import check_writable
 from fastlin.cli.flags import chosen
 from fastlin.cli.output import announce_compiling
 from fastlin.data.options import ReadOptions
@@ -43,3 +44,4 @@ def check_output(output: Path, *inputs: "Corpus | Path | None") -> None:
         paths = [each] if isinstance(each, Path) else [Path(it.path) for it in each._sources]
         if any(path.exists() and output.samefile(path) for path in paths):
             raise ValueError(f"{output} is also an input; choose another name for the output")
+    check_writable(output)
