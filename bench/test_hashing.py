@@ -13,7 +13,7 @@ import fastlin
 from fastlin import compat
 from fastlin.data.store import InMemory, Rows
 from fastlin.features.hashing import Workspace, most_entries, settings
-from fastlin.features.texts import to_utf8
+from fastlin.features.texts import locate
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Weigh
 from fastlin.kernels.ngrams import hash_rows
@@ -94,28 +94,29 @@ def read_all(indices, table):
 
 def test_kernels_beside_their_floors(corpus, race, report):
     texts, labels = corpus("imdb", "train")
-    data, offsets = to_utf8(texts)
-    hashing, size = settings(HashOptions()), int(offsets[-1])
-    space = Workspace.take(hashing, int(np.diff(offsets).max()), most_entries(hashing, size))
-    X, copy = Csr(np.empty_like(offsets), space.indices, space.values), np.ones(size, np.uint8)
-    hash_rows(data, offsets, hashing, space.scratch, X)
+    addresses, sizes, _owner = locate(texts)
+    data = np.frombuffer("".join(texts).encode(), np.uint8)
+    hashing, size, bounds = settings(HashOptions()), len(data), np.arange(len(texts) + 1)
+    space = Workspace.take(hashing, int(sizes.max()), most_entries(hashing, size))
+    X, copy = Csr(bounds.copy(), space.indices, space.values), np.ones(size, np.uint8)
+    hash_rows(addresses, sizes, hashing, space.scratch, X)
     buckets, counts = X.indices[: X.indptr[-1]].copy(), X.values[: X.indptr[-1]].copy()
     rows, vocabulary = buckets.copy(), Vocabulary(2**22)
     vocabulary.assign(rows)
     numbers = np.unique(labels, return_inverse=True)[1].astype(np.uint32)
     ones = np.ones(len(texts), np.float32)
-    block = Block(Csr(X.indptr, rows, counts), np.arange(len(offsets)), numbers, ones)
+    block = Block(Csr(X.indptr, rows, counts), bounds, numbers, ones)
     scale = np.ones(vocabulary.size, np.float32)
     weigh = Weigh(scale, Scaling(LOG, 1), 1)
     weighted, raw = Rows.of(InMemory(block), 0, 1).mapped(weigh), counts.copy()
     one_pass = LinearOptions(solver="dual", max_iter=1)
     floors = {
-        "copying the text": lambda: np.copyto(copy, data[:size]),
+        "copying the text": lambda: np.copyto(copy, data),
         "reading the map": lambda: read_all(buckets, vocabulary.rows),
         "reading the weights": lambda: read_all(rows, scale),
     }
     kernels = {
-        "hashing": (lambda: hash_rows(data, offsets, hashing, space.scratch, X), 0),
+        "hashing": (lambda: hash_rows(addresses, sizes, hashing, space.scratch, X), 0),
         "buckets to rows": (lambda: Vocabulary(2**22).assign(buckets.copy()), 1),
         "weighting": (lambda: (np.copyto(counts, raw), weigh(block)), 2),
         "one dual pass": (

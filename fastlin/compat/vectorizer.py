@@ -101,8 +101,10 @@ class HashingVectorizer(text.HashingVectorizer, auto_wrap_output_keys=None):  # 
                 return document  # The kernel lowers ASCII.
             return preprocess(decode(document))
 
-        def fill(data: Array, offsets: Array, hashing: Hashing, scratch: Scratch, X: Csr) -> None:
-            analyzers.list_keys(analyzer, data, offsets, hashing, scratch, X)
+        def fill(
+            addresses: Array, sizes: Array, hashing: Hashing, scratch: Scratch, X: Csr
+        ) -> None:
+            analyzers.list_keys(analyzer, addresses, sizes, hashing, scratch, X)
             count(X, self.n_features, self.alternate_sign, scratch.slots)
 
         return filled(chunks(_apply(prepare, X)), hashing, fill, None)

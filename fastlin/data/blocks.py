@@ -28,8 +28,15 @@ class Pile:
         self._indptrs: list[Array] = []
         self._indices, self._values = np.empty(0, np.uint32), np.empty(0, np.float32)
 
+    def room(self, entries: int) -> tuple[Array, Array] | None:
+        """Where the next indices and values will go, if this many fit there."""
+        end = self.entries + entries
+        if end > len(self._indices):
+            return None
+        return self._indices[self.entries : end], self._values[self.entries : end]
+
     def add(self, X: Csr) -> Csr:
-        """Copy `X` in, and return the copy."""
+        """Copy `X` in, unless it was made in the `room`, and return the copy."""
         start = self.entries
         self.rows += len(X.indptr) - 1
         self.entries += len(X.indices)

@@ -14,7 +14,7 @@ from fastlin.kernels.sparse import Csr
 from fastlin.kernels.tokens import MARGIN
 from fastlin.kernels.vectors import LANES
 from fastlin.options import HashOptions
-from fastlin.threads import imap
+from fastlin.threads import imap, thread_count
 
 HASH_VERSION = 1
 
@@ -43,7 +43,7 @@ class Workspace:
     def __init__(self, longest: int, row_entries: int, entries: int) -> None:
         self.longest, self.row_entries, self.entries = longest, row_entries, entries
         room = 3 * longest + MARGIN  # Normalising can triple a text.
-        slots = np.empty(2 << (row_entries + LANES).bit_length(), np.uint32)
+        slots = np.empty(3 << (row_entries + LANES).bit_length(), np.uint32)
         self.scratch = Scratch(np.empty((3, room), np.uint8), np.empty((3, room), np.uint32), slots)
         self.indices = np.empty(entries + LANES, np.uint32)
         self.values = np.empty(entries + LANES, np.float32)
@@ -68,17 +68,26 @@ class Workspace:
 
 
 def filled(
-    pieces: Iterable[Chunk], hashing: Hashing, fill: Callable[..., None], n_jobs: int | None
+    pieces: Iterable[Chunk],
+    hashing: Hashing,
+    fill: Callable[..., None],
+    n_jobs: int | None,
+    pile: Pile | None = None,
 ) -> Iterator[Csr]:
-    """Yield what `fill`, which is called like `hash_rows`, makes of each chunk."""
+    """Yield what `fill`, which is called like `hash_rows`, makes of each chunk.
+
+    A lone thread knows where the rows will lie in their `pile`, and writes them straight there.
+    """
+    direct = pile if thread_count(n_jobs) == 1 else None
 
     def work(chunk: Chunk) -> tuple[Workspace, Csr]:
-        data, offsets = chunk.encode()
-        entries = most_entries(hashing, int(offsets[-1] - offsets[0]), chunk.rows)
-        space = Workspace.take(hashing, int(np.diff(offsets).max()), entries)
-        indptr = np.empty(chunk.rows + 1, np.int64)
-        fill(data, offsets, hashing, space.scratch, Csr(indptr, space.indices, space.values))
-        return space, Csr(indptr, space.indices[: indptr[-1]], space.values[: indptr[-1]])
+        addresses, sizes, _owner = chunk.encode()
+        entries = most_entries(hashing, int(sizes.sum()), chunk.rows)
+        room = direct.room(entries + LANES) if direct else None
+        space = Workspace.take(hashing, int(sizes.max()), 0 if room else entries)
+        X = Csr(np.empty(chunk.rows + 1, np.int64), *(room or (space.indices, space.values)))
+        fill(addresses, sizes, hashing, space.scratch, X)
+        return space, Csr(X.indptr, X.indices[: X.indptr[-1]], X.values[: X.indptr[-1]])
 
     for space, X in imap(work, pieces, n_jobs):
         yield X
@@ -92,7 +101,7 @@ def hashed(pieces: Iterable[Chunk], options: HashOptions) -> Iterator[Csr]:
 
 def hash_chunks(pieces: Iterable[Chunk], options: HashOptions, expected_rows: int) -> Csr:
     pile = Pile(expected_rows)
-    for X in hashed(pieces, options):
+    for X in filled(pieces, settings(options), hash_rows, options.n_jobs, pile):
         pile.add(X)
     return pile.finish()
 

@@ -7,16 +7,15 @@ import numpy as np
 
 from fastlin.data.blocks import pointers
 from fastlin.features.hashing import Workspace
-from fastlin.features.texts import chunks
 from fastlin.kernels.ngrams import Hashing, trace_text
 from fastlin.kernels.numbers import Array
 
 
 class Spelling:
     def __init__(self, text: str, hashing: Hashing) -> None:
-        data, offsets = next(chunks([text])).encode()
-        space = Workspace.take(hashing, int(offsets[1]))
-        count, tokens = trace_text(data[: offsets[1]], hashing, space.scratch, space.indices)
+        data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
+        space = Workspace.take(hashing, len(data))
+        count, tokens = trace_text(data, hashing, space.scratch, space.indices)
         self.buckets, self._hashing = space.indices[:count].copy(), hashing
         self._spans = space.scratch.words[:2, :tokens].copy()
         self._folded = space.scratch.bytes[1, : self._spans.max(initial=0)].tobytes()

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlin.data.blocks import pointers
 from fastlin.data.labels import is_missing
-from fastlin.kernels.strings import encode_strings, measure_strings
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.strings import join_texts, locate_strings, measure_strings
 
 MAX_TEXT_BYTES = 2**28
 _CHUNK_COST = 1_400_000  # Bytes in a chunk: a few milliseconds of work.
@@ -16,10 +18,11 @@ _ROW_COST = 350  # What a row costs beside its bytes.
 
 
 class Utf8(NamedTuple):
-    """Text `i` is `data[offsets[i]:offsets[i + 1]]`."""
+    """Where each text's bytes lie, for as long as their `owner` lives."""
 
-    data: NDArray[np.uint8]
-    offsets: NDArray[np.int64]
+    addresses: NDArray[np.int64]
+    sizes: NDArray[np.int64]
+    owner: Any
 
 
 class Chunk(NamedTuple):
@@ -27,30 +30,30 @@ class Chunk(NamedTuple):
 
     first: int
     rows: int
-    texts: list[Any] | Utf8
+    texts: list[str] | Utf8
 
     def encode(self) -> Utf8:
-        if isinstance(self.texts, Utf8):
-            return self.texts
-        try:
-            data, offsets = to_utf8(list(self.texts))
-        except TypeError:
-            raise _first_fault(self.texts, self.first) from None
-        return Utf8(data[: offsets[-1]], offsets)
+        return self.texts if isinstance(self.texts, Utf8) else locate(self.texts)
 
 
-def to_utf8(strings: list[Any], errors: str = "surrogatepass") -> Utf8:
-    """Encode a list that no other thread can change. Sixteen spare bytes follow the last string."""
-    handler, offsets = errors.encode(), np.empty(len(strings) + 1, np.int64)
-    if (characters := measure_strings(id(strings), offsets[1:])) < 0:
-        raise TypeError("expected strings")
-    data = np.empty(4 * characters + 16, np.uint8)
-    if encode_strings(id(strings), id(handler), data, offsets) < 0:
-        for string in strings:
-            str.encode(string, errors=errors)  # Let Python say what is wrong.
+def locate(strings: list[Any], errors: str = "surrogatepass") -> Utf8:
+    own, handler = list(strings), errors.encode()
+    addresses, sizes = np.empty((2, len(own)), np.int64)
+    found = locate_strings(id(own), id(str.isascii), id(handler), addresses, sizes)
+    if found < len(own):
+        str.encode(own[found], errors=errors)  # Let Python say what is wrong.
         raise MemoryError
+    return Utf8(addresses, sizes, own)
+
+
+def to_utf8(strings: list[Any], errors: str = "surrogatepass") -> tuple[Array, Array]:
+    """The strings' UTF-8 in one buffer, with sixteen spare bytes at its end, and its offsets."""
+    texts = locate(strings, errors)
+    offsets = pointers(texts.sizes)
+    data = np.empty(offsets[-1] + 16, np.uint8)
+    join_texts(texts.addresses, offsets, data)
     data.flags.writeable = False
-    return Utf8(data, offsets)
+    return data, offsets
 
 
 def not_text(value: Any, row: int) -> Exception:
@@ -76,7 +79,12 @@ def _cuts(sizes: NDArray[np.int64], first: int, batch: int) -> Iterator[tuple[in
 
 def _string_chunks(texts: Iterable[Any], batch: int) -> Iterator[Chunk]:
     stream, first = iter(texts), 0
-    while slab := list(islice(stream, min(4096, batch - first % batch))):
+
+    def take(count: int) -> list[Any]:
+        # A slice waits for many strings' memory at once, and an iterator for each in turn.
+        return texts[first : first + count] if type(texts) is list else list(islice(stream, count))
+
+    while slab := take(min(4096, batch - first % batch)):
         sizes = np.empty(len(slab), np.int64)
         if measure_strings(id(slab), sizes) < 0:
             raise _first_fault(slab, first)
@@ -101,15 +109,16 @@ def _arrow_chunks(column: Any, batch: int) -> Iterator[Chunk]:
         array = _plain_strings(array)
         if array.null_count or array.type not in (pa.string(), pa.large_string()):
             raise _first_fault(array.to_pylist(), first)
-        _, pointers, content = array.buffers()
+        _, bounds, content = array.buffers()
         width = np.int32 if array.type == pa.string() else np.int64
-        offsets = np.frombuffer(pointers, width, array.offset + len(array) + 1)[array.offset :]
+        offsets = np.frombuffer(bounds, width, array.offset + len(array) + 1)[array.offset :]
         data = np.frombuffer(memoryview(content or b"").toreadonly(), np.uint8)
         sizes = np.diff(offsets).astype(np.int64)
         if offsets.min() < 0 or sizes.min() < 0 or offsets[-1] > len(data):
             raise ValueError("the Arrow column is damaged: its offsets don't fit its data")
+        addresses = offsets.astype(np.int64) + data.ctypes.data
         for start, stop in _cuts(sizes, first, batch):
-            texts = Utf8(data, offsets[start : stop + 1].astype(np.int64))
+            texts = Utf8(addresses[start:stop], sizes[start:stop], data)
             yield Chunk(first + start, stop - start, texts)
         first += len(array)
 

@@ -16,6 +16,7 @@ from fastlin.kernels.unicode import decode
 from fastlin.kernels.vectors import (
     BLOCK,
     between,
+    bytes_at,
     copy,
     least,
     load,
@@ -178,15 +179,15 @@ def _analyze(
 
 @kernel
 def list_keys(
-    analyzer: Analyzer, data: Array, offsets: Array, hashing: Hashing, scratch: Scratch, X: Csr
+    analyzer: Analyzer, addresses: Array, sizes: Array, hashing: Hashing, scratch: Scratch, X: Csr
 ) -> None:
     """Write the key of every n-gram of each text to the indices of `X`."""
     padded, joined, room = scratch.bytes[0], scratch.bytes[1], scratch.words[0][:ROOM]
     half = len(scratch.slots) // 2
     starts, stops = scratch.slots[:half], scratch.slots[half:]
     at = X.indptr[0] = 0
-    for row in range(len(offsets) - 1):
-        text = data[offsets[row] : offsets[row + 1]]
+    for row in range(len(sizes)):
+        text = bytes_at(addresses[row], sizes[row])
         copy(padded, 0, text)
         store(padded, len(text), load(padded, len(text)) & 0)
         for base in range(0, len(text) if hashing.lowercase else 0, BLOCK):

@@ -47,7 +47,7 @@ def inline(function: F) -> F:
 
 def routine(function: F) -> F:
     """Like `inline`, for a body so large that one shared copy compiles faster."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(no_cpython_wrapper=True, forceinline=False, **_OPTIONS)(function))
 
 
 def part(cls: C) -> C:

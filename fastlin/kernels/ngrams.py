@@ -6,16 +6,17 @@ from fastlin.kernels.compile import inline, kernel, routine
 from fastlin.kernels.numbers import Array, i64, u64
 from fastlin.kernels.repeats import merge_repeats
 from fastlin.kernels.sparse import Csr
+from fastlin.kernels.strings import prefetch_next
 from fastlin.kernels.tokens import find_tokens, first_bits, fold, hash_token, mix, set_bits
 from fastlin.kernels.unicode import next_character, normalise
 from fastlin.kernels.vectors import (
     LANES,
+    bytes_at,
     copy,
     count_bits,
     high_product,
     least,
     load,
-    multiply_add,
     permute,
     store,
     unequal,
@@ -43,7 +44,7 @@ class Scratch(NamedTuple):
 
     bytes: Array  # Three rows: the text, the folded text and its roles.
     words: Array  # Three rows: starts, ends and units.
-    slots: Array  # uint32, for `merge_repeats`: a power of two, over twice a row's n-grams.
+    slots: Array  # uint32, for `merge_repeats`: three times a power of two above a row's n-grams.
 
 
 @inline
@@ -55,7 +56,7 @@ def _list_word_ngrams(units: Array, tokens: int, hashing: Hashing, out: Array) -
         for k in range(0, number, LANES):
             hashes = load(units, first + k)
             for j in range(1, n):
-                hashes = multiply_add(hashes, MULTIPLIER, load(units, k + j))
+                hashes = hashes * MULTIPLIER + load(units, k + j)
             store(out, count + k, high_product(hashes, hashing.buckets))
         count += number
     return count
@@ -71,7 +72,7 @@ def _list_character_ngrams(units: Array, size: int, hashing: Hashing, out: Array
             if n == 1:
                 wanted &= unequal(hashes, CHARACTER_EDGE)
             for j in range(1, n):
-                hashes = multiply_add(hashes, MULTIPLIER, load(units, k + j))
+                hashes = hashes * MULTIPLIER + load(units, k + j)
             for j in range(1, n - 1):
                 wanted &= unequal(load(units, k + j), CHARACTER_EDGE)
             store(out, count, permute(high_product(hashes, hashing.buckets), set_bits(wanted)))
@@ -148,10 +149,11 @@ def hash_row(text: Array, hashing: Hashing, scratch: Scratch, indices: Array, va
 
 
 @kernel
-def hash_rows(data: Array, offsets: Array, hashing: Hashing, scratch: Scratch, X: Csr) -> None:
+def hash_rows(addresses: Array, sizes: Array, hashing: Hashing, scratch: Scratch, X: Csr) -> None:
     at = X.indptr[0] = 0
-    for row in range(len(offsets) - 1):
-        text = data[offsets[row] : offsets[row + 1]]
+    for row in range(len(sizes)):
+        prefetch_next(addresses, sizes, row)
+        text = bytes_at(addresses[row], sizes[row])
         at += hash_row(text, hashing, scratch, X.indices[at:], X.values[at:])
         X.indptr[row + 1] = at
 

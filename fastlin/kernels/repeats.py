@@ -1,52 +1,61 @@
 """Merges the repeated indices of a row, with no sort and few branches.
 
-Whole vectors are read and written, so each array needs `LANES` spare items at its end.
+Each index is linked to the last one before it that fell in its slot of a table. Most have no such
+link, and the others nearly always lead straight to their twin. Whole vectors are read and written,
+so each array needs `LANES` spare items at its end.
 """
 
 import numpy as np
 
 from fastlin.kernels.compile import inline, routine
-from fastlin.kernels.numbers import Array, f32, u32, u64
+from fastlin.kernels.numbers import Array, u32, u64
 from fastlin.kernels.tokens import first_bits, list_bits, set_bits
-from fastlin.kernels.vectors import LANES, count_bits, least, load, nonzero, permute, store, unequal
+from fastlin.kernels.vectors import LANES, below, count_bits, least, load, nonzero, permute, store
 
 _SLOTS = 16384  # So many that few indices of a usual row share one.
 _ONES, _POSITIONS = np.ones(LANES, np.float32), np.arange(LANES, dtype=np.uint32)
 
 
 @inline
-def _find_losers(indices: Array, size: int, table: Array, losers: Array, values: Array) -> int:
-    """Let each index claim a slot, list the positions that hold none, and set all counts to 1.
+def _link(indices: Array, size: int, table: Array, first: int, links: Array) -> None:
+    """The table holds positions counted from `first`, so what earlier rows left is out of range.
 
-    Claims go from last to first, so the earliest stands, and the table never needs clearing.
+    It never needs clearing: a stale position that happens to be in range only leads to no twin.
     """
-    mask, left = u32(len(table) - 1), 0
-    for k in range(size - 1, -1, -1):
-        table[indices[u64(k)] & mask] = k
-    for k in range(size):
-        losers[k] = table[indices[k] & mask]
-    for k in range(0, size, LANES):
-        lost = unequal(load(losers, k), load(_POSITIONS, 0) | k) & first_bits(size - k)
-        left = list_bits(lost, k, losers, left)
-        store(values, k, load(_ONES, 0))
-    return left
+    mask = u32(len(table) - 1)
+    for base in range(0, size, LANES):
+        for lane in range(LANES):
+            k = u64(base + lane)
+            slot = indices[k] & mask
+            links[k], table[slot] = table[slot], first + k
 
 
 @inline
-def _count_losers(indices: Array, losers: Array, table: Array, values: Array) -> int:
-    """Count those whose slot went to an equal index. The rest claim again: return how many."""
-    mask, left = u32(len(table) - 1), 0
-    for position in losers:
-        winner = table[indices[position] & mask]
-        values[position] = 0
-        if indices[winner] == indices[position]:
-            values[winner] += f32(1)
+def _list_linked(links: Array, size: int, first: int, linked: Array, values: Array) -> int:
+    """Count the links from 0, list the positions that have one, and set all counts to 1."""
+    count = 0
+    for k in range(0, size, LANES):
+        earlier = load(links, k) + (0 - first)
+        store(links, k, earlier)
+        store(values, k, load(_ONES, 0))
+        wanted = below(earlier, load(_POSITIONS, 0) | k) & first_bits(size - k)
+        count = list_bits(wanted, k, linked, count)
+    return count
+
+
+@inline
+def _hand_back(indices: Array, links: Array, linked: Array, values: Array) -> None:
+    """From last to first, each repeat gives its count to its twin."""
+    for k in range(len(linked) - 1, -1, -1):
+        position = linked[u64(k)]
+        twin = links[position]
+        while indices[twin] != indices[position]:
+            if links[twin] >= twin:
+                break
+            twin = links[twin]
         else:
-            losers[u64(left)] = position
-            left += 1
-    for k in range(left - 1, -1, -1):
-        table[indices[losers[u64(k)]] & mask] = losers[u64(k)]
-    return left
+            values[twin] += values[position]
+            values[position] = 0
 
 
 @inline
@@ -64,11 +73,13 @@ def _drop_zeros(indices: Array, size: int, values: Array) -> int:
 @routine
 def merge_repeats(indices: Array, size: int, values: Array, slots: Array) -> int:
     """Keep the first of each of `size` indices, with its count. Return how many are left."""
-    half, width = len(slots) // 2, _SLOTS
+    third, width = len(slots) // 3, _SLOTS
     while width < 2 * size:
         width *= 2
-    table, losers = slots[: least(width, half)], slots[half:]
-    left = _find_losers(indices, size, table, losers, values)
-    while left:
-        left = _count_losers(indices, losers[:left], table, values)
+    table, links, linked = slots[: least(width, third)], slots[third:], slots[2 * third :]
+    first = slots[-1]
+    slots[-1] += size + LANES
+    _link(indices, size, table, first, links)
+    count = _list_linked(links, size, first, linked, values)
+    _hand_back(indices, links, linked[:count], values)
     return _drop_zeros(indices, size, values)

@@ -7,7 +7,8 @@ from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_row
 from fastlin.kernels.numbers import Array, f32, u64
 from fastlin.kernels.sparse import Csr, argmax, entries, score_row
-from fastlin.kernels.vectors import choose, greatest, least, prefetch
+from fastlin.kernels.strings import prefetch_next
+from fastlin.kernels.vectors import bytes_at, choose, greatest, least, prefetch
 from fastlin.kernels.weighting import Scaling, apply_tf, weigh
 
 _AHEAD = 64
@@ -76,8 +77,8 @@ def score_counts(scorer: Scorer, X: Csr, scores: Array, best: Array) -> None:
 
 @kernel
 def score_texts(
-    data: Array,
-    offsets: Array,
+    addresses: Array,
+    sizes: Array,
     hashing: Hashing,
     scorer: Scorer,
     scratch: Scratch,
@@ -87,7 +88,8 @@ def score_texts(
     best: Array,
 ) -> None:
     for i in range(len(best)):
-        count = hash_row(data[offsets[i] : offsets[i + 1]], hashing, scratch, indices, values)
+        prefetch_next(addresses, sizes, i)
+        count = hash_row(bytes_at(addresses[i], sizes[i]), hashing, scratch, indices, values)
         best[i] = _score(scorer, indices[:count], values[:count], scores[i])
 
 

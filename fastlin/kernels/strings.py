@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from fastlin.kernels.compile import kernel
+from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.numbers import Array, i64
+from fastlin.kernels.vectors import BLOCK, bytes_at, copy, least, prefetch
 
 
 def _c_function(name: str, result: Any, *arguments: Any) -> Any:
     return types.ExternalFunction(name, result(*arguments))
 
 
+_FORESEEN = 2048  # Bytes.
 _STRING_FLAG = 1 << 28  # Py_TPFLAGS_UNICODE_SUBCLASS
 _WORD = types.intp  # A pointer or a size.
 _lock = _c_function("PyGILState_Ensure", types.intc)
@@ -24,7 +26,10 @@ _unlock = _c_function("PyGILState_Release", types.void, types.intc)
 _forget_error = _c_function("PyErr_Clear", types.void)
 _item = _c_function("PyList_GetItem", _WORD, _WORD, _WORD)
 _length = _c_function("PyUnicode_GetLength", _WORD, _WORD)
-# PyUnicode_AsUTF8AndSize would leave a copy inside each of the caller's non-ASCII strings.
+_call = _c_function("PyObject_CallOneArg", _WORD, _WORD, _WORD)
+_is_true = _c_function("PyObject_IsTrue", types.intc, _WORD)
+# For ASCII only: it would leave a copy inside any other of the caller's strings.
+_characters = _c_function("PyUnicode_AsUTF8AndSize", _WORD, _WORD, _WORD)
 _encode = _c_function("PyUnicode_AsEncodedString", _WORD, _WORD, _WORD, _WORD)
 _size = _c_function("PyBytes_Size", _WORD, _WORD)
 _content = _c_function("PyBytes_AsString", _WORD, _WORD)
@@ -36,7 +41,6 @@ _error = _c_function("PyErr_Occurred", _WORD)
 _str = _c_function("PyObject_Str", _WORD, _WORD)
 _append = _c_function("PyUnicode_AppendAndDel", types.void, _WORD, _WORD)
 _set_item = _c_function("PyList_SetItem", types.intc, _WORD, _WORD, _WORD)
-_copy = _c_function("memcpy", _WORD, _WORD, _WORD, _WORD)
 
 
 @kernel
@@ -55,25 +59,49 @@ def measure_strings(strings: int, lengths: Array) -> int:
 
 
 @kernel
-def encode_strings(strings: int, handler: int, data: Array, offsets: Array) -> int:
-    """Join the strings' UTF-8, with the error handler that the bytes at `handler` name.
+def locate_strings(
+    strings: int, is_ascii: int, handler: int, addresses: Array, sizes: Array
+) -> int:
+    """Find each string's UTF-8, and return how many were found: fewer than all if one fails.
 
-    `data` holds four bytes for each character. Return the size, or -1 if a string fails.
+    ASCII is read where it lies. Any other string gives way in the list to its encoding, by the
+    error handler that the bytes at `handler` name. `is_ascii` is `str.isascii`.
     """
-    state, at = _lock(), 0
-    offsets[0] = 0
-    for k in range(len(offsets) - 1):
-        encoded = _encode(_item(strings, k), 0, _content(handler))
-        if not encoded:
-            _forget_error()
-            at = -1
+    state, done = _lock(), 0
+    while done < len(sizes):
+        string = _item(strings, done)
+        answer = _call(is_ascii, string)
+        if not answer:
             break
-        size = _size(encoded)
-        _copy(i64(data.ctypes.data) + at, _content(encoded), size)
-        _free(encoded)
-        at = offsets[k + 1] = at + size
+        plain = _is_true(answer)
+        _free(answer)
+        if plain:
+            addresses[done], sizes[done] = _characters(string, 0), _length(string)
+        else:
+            encoded = _encode(string, 0, _content(handler))
+            if not encoded:
+                break
+            addresses[done], sizes[done] = _content(encoded), _size(encoded)
+            _set_item(strings, done, encoded)
+        done += 1
+    _forget_error()
     _unlock(state)
-    return at
+    return done
+
+
+@inline
+def prefetch_next(addresses: Array, sizes: Array, row: int) -> None:
+    """Strings lie anywhere, so the CPU can't foresee the next."""
+    later = least(row + 1, len(sizes) - 1)
+    coming = bytes_at(addresses[later], sizes[later])
+    for at in range(0, least(len(coming), _FORESEEN), BLOCK):
+        prefetch(coming, at)
+
+
+@kernel
+def join_texts(addresses: Array, offsets: Array, data: Array) -> None:
+    for row in range(len(addresses)):
+        copy(data, offsets[row], bytes_at(addresses[row], offsets[row + 1] - offsets[row]))
 
 
 @kernel

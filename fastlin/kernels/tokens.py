@@ -56,12 +56,15 @@ def ascii_lower(block: Array, lowercase: bool) -> Array:
 
 @inline
 def ascii_roles(block: Array, whitespace: bool) -> Array:
+    """Any other character passes for a single one, as is right for Han."""
     if whitespace:
         ink = between(block, 33, 255) | between(block, 0, 8) | between(block, 14, 27)
         return ink & JOINING
     letter = between(block | 32, 97, 122) | between(block, 48, 57) | between(block, 95, 95)
     apostrophe = between(block, 39, 39)
-    return between(block, 33, 126) & _INK | letter & _LETTER | apostrophe & _APOSTROPHE
+    trailing = between(block, 0x80, 0xBF)
+    ink = between(block, 33, 126) | between(block, 0x80, 0xFF)
+    return ink & _INK | letter & _LETTER | apostrophe & _APOSTROPHE | trailing & _TRAILING
 
 
 @inline
@@ -103,7 +106,8 @@ def fold(
         store(folded, written, ascii_lower(block, lowercase))
         store(roles, written + 1, ascii_roles(block, whitespace))
         span = least(_STRIDE, size - read)
-        leads = nonzero(between(block, 0xC0, 255)) & (_ONE << u64(span)) - _ONE
+        not_han = between(block, 0xC0, 0xE3) | between(block, 0xEA, 0xFF)  # U+4000 to U+9FFF.
+        leads = nonzero(not_han) & (_ONE << u64(span)) - _ONE
         end = growth = 0
         while leads:
             at = lowest_bit(leads)

@@ -1,7 +1,7 @@
 """Vectors and bit tricks as portable LLVM instructions, which each CPU lowers in its own way.
 
-A vector supports `+`, `*`, `&` and `|`, with another vector or with a number on its right.
-Offsets count items from the start of a contiguous array, whatever its shape.
+A vector supports `+`, `*`, `&` and `|`, with another vector or with a number on its right. Whole
+numbers wrap around. Offsets count items from the start of a contiguous array, whatever its shape.
 """
 
 import operator
@@ -44,7 +44,7 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vecto
     return builder.shuffle_vector(first, empty, ir.VectorType(_I32, vector.lanes)(None))
 
 
-def _define(symbol: Any, instruction: str, **flags: Any) -> None:
+def _define(symbol: Any, whole: str, floating: str = "") -> None:
     @infer_global(symbol)
     class Typing(AbstractTemplate):  # type: ignore[misc]
         def generic(self, operands: Any, keywords: Any) -> Any:
@@ -52,13 +52,15 @@ def _define(symbol: Any, instruction: str, **flags: Any) -> None:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         right = _broadcast(context, builder, values[1], signature.args[1], signature.args[0])
-        return getattr(builder, instruction)(values[0], right, **flags)
+        if isinstance(signature.args[0].dtype, types.Float):
+            return getattr(builder, floating)(values[0], right, flags=["contract"])
+        return getattr(builder, whole)(values[0], right)
 
     lower_builtin(symbol, Vector, types.Any)(emit)
 
 
-_define(operator.add, "fadd", flags=["contract"])
-_define(operator.mul, "fmul", flags=["contract"])
+_define(operator.add, "add", "fadd")
+_define(operator.mul, "mul", "fmul")
 _define(operator.and_, "and_")
 _define(operator.or_, "or_")
 
@@ -120,6 +122,21 @@ def load_word(typer: Any, data: Any, offset: Any) -> Any:
 def store_pair(typer: Any, data: Any, offset: Any, pair: Any) -> Any:
     """Write two bytes, the low one first."""
     return types.void(data, types.int64, types.uint16), _writer(2)
+
+
+@_intrinsic
+def bytes_at(typer: Any, address: Any, size: Any) -> Any:
+    """A view of memory that something else keeps alive."""
+    result = types.Array(types.uint8, 1, "C", readonly=True)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(result)(context, builder)
+        data = builder.inttoptr(values[0], array.data.type)
+        layout = {"shape": [values[1]], "strides": [_I64(1)], "itemsize": _I64(1)}
+        context.populate_array(array, data=data, meminfo=None, **layout)
+        return array._getvalue()
+
+    return result(types.int64, types.int64), emit
 
 
 @_intrinsic
@@ -285,17 +302,6 @@ def permute(typer: Any, vector: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
-def multiply_add(typer: Any, vector: Any, factor: Any, other: Any) -> Any:
-    """`vector * factor + other` for whole numbers, which wrap around."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factors = _broadcast(context, builder, values[1], vector.dtype, vector)
-        return builder.add(builder.mul(values[0], factors), values[2])
-
-    return vector(vector, vector.dtype, vector), emit
-
-
-@_intrinsic
 def high_product(typer: Any, vector: Any, factor: Any) -> Any:
     """`vector * factor >> 32` for uint32, with no overflow."""
 
@@ -308,13 +314,17 @@ def high_product(typer: Any, vector: Any, factor: Any) -> Any:
     return vector(vector, types.uint32), emit
 
 
-@_intrinsic
-def unequal(typer: Any, vector: Any, other: Any) -> Any:
-    """A mask of the lanes where whole numbers differ from a vector, or from a number."""
+def _lanes_where(comparison: str) -> Callable[..., Any]:
+    def compare(typer: Any, vector: Any, other: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            others = _broadcast(context, builder, values[1], other, vector)
+            lanes = builder.icmp_unsigned(comparison, values[0], others)
+            return builder.zext(builder.bitcast(lanes, ir.IntType(vector.lanes)), _I64)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        others = _broadcast(context, builder, values[1], other, vector)
-        lanes = builder.icmp_unsigned("!=", values[0], others)
-        return builder.zext(builder.bitcast(lanes, ir.IntType(vector.lanes)), _I64)
+        return types.uint64(vector, other), emit
 
-    return types.uint64(vector, other), emit
+    return _intrinsic(compare)
+
+
+# Masks of the lanes where unsigned numbers compare so with a vector, or with a number.
+unequal, below = _lanes_where("!="), _lanes_where("<")

@@ -69,8 +69,8 @@ class Scorer:
             call = self._calls.pop()
         except IndexError:
             call = self._new_call()
-        buffer, offsets, best, score = call
-        buffer[: len(encoded)], offsets[1] = encoded, len(encoded)
+        buffer, sizes, best, score = call
+        buffer[: len(encoded)], sizes[0] = encoded, len(encoded)
         score()
         result: int = best[0]
         self._calls.append(call)
@@ -78,16 +78,16 @@ class Scorer:
 
     def _new_call(self) -> tuple[Any, ...]:
         """The kernel, bound to buffers of its own."""
-        buffer, offsets = memoryview(bytearray(_SHORT)), np.zeros(2, np.int64)
+        buffer, sizes = np.empty(_SHORT, np.uint8), np.zeros(1, np.int64)
         space = Workspace(
             _SHORT, most_entries(self.hashing, _SHORT), most_entries(self.hashing, _SHORT)
         )
-        data, (scores, best) = np.frombuffer(buffer.toreadonly(), np.uint8), self._room(1)
+        addresses, (scores, best) = np.array([buffer.ctypes.data], np.int64), self._room(1)
         work = space.scratch, space.indices, space.values
         score = bound(
-            scoring.score_texts, data, offsets, self.hashing, self.tables, *work, scores, best
+            scoring.score_texts, addresses, sizes, self.hashing, self.tables, *work, scores, best
         )
-        return buffer, offsets.data, best.data, score
+        return buffer.data, sizes.data, best.data, score
 
     def _run(self, data: Any) -> Iterable[tuple[Array, Array]]:
         if not self._matrix:
@@ -99,10 +99,10 @@ class Scorer:
         return np.empty((rows, self._width), np.float32), np.empty(rows, np.int64)
 
     def _score_texts(self, chunk: Chunk) -> tuple[Array, Array]:
-        data, offsets = chunk.encode()
-        space = Workspace.take(self.hashing, int(np.diff(offsets).max()))
+        addresses, sizes, _owner = chunk.encode()
+        space = Workspace.take(self.hashing, int(sizes.max()))
         results, work = self._room(chunk.rows), (space.scratch, space.indices, space.values)
-        scoring.score_texts(data, offsets, self.hashing, self.tables, *work, *results)
+        scoring.score_texts(addresses, sizes, self.hashing, self.tables, *work, *results)
         space.release()
         return results
 

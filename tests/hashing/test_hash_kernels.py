@@ -4,10 +4,12 @@ import ctypes
 import mmap
 import os
 import unicodedata
+from collections import Counter
 from itertools import groupby, pairwise, product
 from pathlib import Path
 from random import Random
 
+import numba
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -17,7 +19,9 @@ from kernels import unicode_tables
 from fastlin.features.hashing import Workspace, hash_texts, most_entries, settings
 from fastlin.kernels import unicode
 from fastlin.kernels.ngrams import CHARACTER_EDGE, hash_rows, trace_text
+from fastlin.kernels.repeats import merge_repeats
 from fastlin.kernels.sparse import Csr
+from fastlin.kernels.vectors import LANES
 from fastlin.options import HashOptions
 
 BOTH = [
@@ -25,6 +29,11 @@ BOTH = [
     for tokenizer in ("word", "whitespace")
 ]
 frozen_unicode = pytest.mark.skipif(not made_up_text.FROZEN_UNICODE, reason="needs Unicode 14")
+
+
+@numba.njit
+def merge(indices, size, values, slots):
+    return merge_repeats(indices, size, values, slots)
 
 
 def rows(X):
@@ -44,7 +53,8 @@ def fast_row(data, options, leftover=0xC3):
     hashing = settings(options)
     space = tight_space(hashing, len(data), leftover)
     X = Csr(np.empty(2, np.int64), space.indices, space.values)
-    hash_rows(np.frombuffer(data, np.uint8), np.array([0, len(data)]), hashing, space.scratch, X)
+    addresses = np.array([np.frombuffer(data, np.uint8).ctypes.data])
+    hash_rows(addresses, np.array([len(data)]), hashing, space.scratch, X)
     return rows(X)[0]
 
 
@@ -106,6 +116,30 @@ def test_each_feature_at_every_position_in_a_block(options):
     pieces = ["a'b", "’", "é’É", "Ⱥ", "K", "\xad", "好", "😀", "𐐀", "e\u0301", "\u3000", "'", "\0"]
     for piece, filler in product(pieces, ["x", " ", "."]):
         check([filler * n + piece + end for n in range(135) for end in ("", "y")], options)
+
+
+@pytest.mark.parametrize("options", BOTH)
+@pytest.mark.kernels
+def test_han_and_its_neighbours_at_every_position_in_a_block(options):
+    """U+4000 to U+9FFF are never decoded, and the characters on either side are."""
+    for piece in "\u3fff\u4000", "\u4dc0\u4dff", "\u9fff\ua000", "好'a", "好\u0301", "好\xad吃":
+        check(["x" * n + piece * 12 for n in range(70)], options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.kernels
+def test_repeats_merge_whatever_the_table_holds(seed):
+    random = np.random.default_rng(seed)
+    slots = random.integers(0, 300, 3 << 9, np.uint32)  # Stale positions that look real.
+    slots[-1] = [0, 100, 2**32 - 100][seed]
+    for size in [*range(20), *random.integers(20, 480, 60)]:
+        spacing = random.choice([1, 2**9])  # The second puts all indices in one slot.
+        row = random.integers(0, random.integers(1, 2 * size + 2), size) * spacing
+        indices, values = np.zeros(size + LANES, np.uint32), np.zeros(size + LANES, np.float32)
+        indices[:size] = row
+        kept = merge(indices, size, values, slots)
+        found = zip(indices[:kept].tolist(), values[:kept].tolist(), strict=True)
+        assert list(found) == list(Counter(row.tolist()).items())
 
 
 @pytest.mark.parametrize("options", BOTH)

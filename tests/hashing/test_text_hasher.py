@@ -1,4 +1,5 @@
 import pickle
+import sys
 from itertools import count
 
 import numpy as np
@@ -125,7 +126,15 @@ def test_what_is_not_a_column_of_texts_is_refused(texts, message):
 def test_arrow_strings_are_not_copied():
     column = pa.array(TEXTS)[2:]
     (chunk,) = text_module.chunks(column)
-    assert chunk.encode().data.ctypes.data == column.buffers()[2].address
+    skipped = len("".join(TEXTS[:2]).encode())
+    assert chunk.encode().addresses[0] == column.buffers()[2].address + skipped
+
+
+def test_the_callers_strings_are_left_as_they_were():
+    texts = [" ".join(["plain", "text"]), " ".join(["naïve", "好吃"])]
+    before = [(id(text), sys.getsizeof(text), sys.getrefcount(text)) for text in texts]
+    TextHasher().transform(texts)
+    assert [(id(text), sys.getsizeof(text), sys.getrefcount(text)) for text in texts] == before
 
 
 def test_a_text_over_the_limit_names_its_row(monkeypatch):
