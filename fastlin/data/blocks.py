@@ -52,11 +52,21 @@ class Pile:
         added.indices[:], added.values[:] = X.indices, X.values
         return added
 
+    def drain(self) -> Csr:
+        """Lend the matrix until the next `add`, which starts a new one in the same memory."""
+        X = Csr(
+            join_pointers(self._indptrs),
+            self._indices[: self.entries],
+            self._values[: self.entries],
+        )
+        self.rows, self.entries, self._indptrs = 0, 0, []
+        return X
+
     def finish(self) -> Csr:
         """Hand over the matrix. Nothing that `add` returned may be used afterwards."""
         self._indices.resize(self.entries, refcheck=False)
         self._values.resize(self.entries, refcheck=False)
-        return Csr(join_pointers(self._indptrs), self._indices, self._values)
+        return self.drain()
 
 
 def _moved(array: Array, room: int) -> Array:

@@ -11,28 +11,25 @@ import threading
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.blocks import Pile, join_pointers, pointers, take
+from fastlin.data.blocks import Pile, join_pointers, pointers
 from fastlin.data.store import Change, InMemory, Notes, Shelf
 from fastlin.kernels.numbers import Array
+from fastlin.kernels.records import HEAD, pack_rows, unpack_rows
 from fastlin.kernels.sparse import Block, Csr
 from fastlin.threads import imap
 
 Folder = str | os.PathLike[str] | None
 
-_PAGES = 128  # Pages in a block.
+_PAGES, _GROUP = 128, 8  # Pages in a block, and in one write.
 _BLOCK_BYTES = 2**25
 _ENTRY_BYTES, _ROW_BYTES, _CLASS_BYTES = 8, 48, 4
-
-
-class _Stored(NamedTuple):
-    offset: int
-    shape: tuple[int, ...]
-    dtype: Any
+_OFFSET, _WORDS, _ROWS = range(3)  # A page's line of the table. Its entries and labels follow.
 
 
 class _File:
@@ -43,53 +40,69 @@ class _File:
         self._file = tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock, self._end = threading.Lock(), 0
-        self._notes: dict[int, _Stored] = {}
+        self._notes: dict[int, tuple[int, tuple[int, ...], Any]] = {}
 
-    def write(self, array: Array, over: _Stored | None = None) -> _Stored:
+    def write(self, array: Array, offset: int | None = None) -> int:
+        """Write at an offset, or else at the end, and return where."""
         left = array.reshape(-1).view(np.uint8).data
         with self._lock:
-            stored = _Stored(over.offset if over else self._end, array.shape, array.dtype)
-            self._end = max(self._end, self._file.seek(stored.offset) + array.nbytes)
+            offset = self._file.seek(self._end if offset is None else offset)
+            self._end = max(self._end, offset + array.nbytes)
             try:
                 while left:
                     left = left[self._file.write(left) :]
             except OSError as error:
                 hint = f"{error.strerror} for the rows beyond memory; choose another spill folder"
                 raise OSError(error.errno, hint, self.folder) from None
-        return stored
+        return offset
 
-    def read(self, parts: list[_Stored], dtype: Any) -> Array:
-        """Join some arrays, in the given type."""
-        ends = list(accumulate((part.shape[0] for part in parts), initial=0))
-        out = np.empty((ends[-1], *parts[0].shape[1:]), dtype)
-        for part, (start, stop) in zip(parts, pairwise(ends), strict=True):
-            target = out[start:stop] if part.dtype == dtype else np.empty(part.shape, part.dtype)
-            with self._lock:
-                self._file.seek(part.offset)
-                if self._file.readinto(target.reshape(-1).view(np.uint8).data) != target.nbytes:
-                    raise OSError(f"the spill file in {self.folder} was cut short")
-            if part.dtype != dtype:
-                out[start:stop] = target
-        return out
+    def read(self, offset: int, array: Array) -> Array:
+        with self._lock:
+            self._file.seek(offset)
+            if self._file.readinto(array.reshape(-1).view(np.uint8).data) != array.nbytes:
+                raise OSError(f"the spill file in {self.folder} was cut short")
+        return array
 
     def get(self, key: int, /) -> Array | None:
-        stored = self._notes.get(key)
-        return self.read([stored], stored.dtype) if stored else None
+        if key not in self._notes:
+            return None
+        offset, shape, dtype = self._notes[key]
+        return self.read(offset, np.empty(shape, dtype))
 
     def __setitem__(self, key: int, array: Array, /) -> None:
-        self._notes[key] = self.write(array, self._notes.get(key))
+        offset = self._notes[key][0] if key in self._notes else None
+        self._notes[key] = self.write(array, offset), array.shape, array.dtype
 
 
-class _Page(NamedTuple):
-    rows: _Stored  # For each row: its entries, its labels, and its weight's bits.
-    labels: _Stored
-    indices: _Stored
-    values: _Stored
+def _write_pages(file: _File, block: Block, pages: list[Array]) -> Array:
+    """Write the rows of each page, and return the pages' lines of the table."""
+    order, starts = np.concatenate(pages), pointers(np.array(list(map(len, pages))))
+    entries, labels = (
+        pointers(it[order + 1] - it[order]) for it in (block.X.indptr, block.label_ptr)
+    )
+    words = np.empty(HEAD * len(order) + labels[-1] + 2 * entries[-1], np.uint32)
+    bounds = np.zeros(len(order) + 1, np.int64)
+    pack_rows(block, order, words, bounds[1:])
+    offsets = file.write(words[: bounds[-1]]) + words.itemsize * bounds[starts[:-1]]
+    sizes = np.diff([bounds[starts], starts, entries[starts], labels[starts]])
+    return np.column_stack([offsets, *sizes])
+
+
+def _read_pages(file: _File, table: Array) -> Block:
+    rows, entries, labels = table[:, _ROWS:].sum(0)
+    X = Csr(
+        np.zeros(rows + 1, np.int64), np.empty(entries, np.uint32), np.empty(entries, np.float32)
+    )
+    block = Block(X, X.indptr.copy(), np.empty(labels, np.uint32), np.empty(rows, np.float32))
+    words, row = np.empty(table[:, _WORDS].max(), np.uint32), 0
+    for offset, size in table[:, [_OFFSET, _WORDS]].tolist():
+        row = unpack_rows(file.read(offset, words[:size]), block, row)
+    return block
 
 
 class OnDisk(NamedTuple):
     file: _File
-    blocks: dict[range, list[_Page]]
+    blocks: dict[range, Array]  # The table of each block's pages.
     changes: tuple[Change, ...] = ()
 
     @property
@@ -106,11 +119,7 @@ class OnDisk(NamedTuple):
                 yield block
 
     def _read(self, span: range) -> Block:
-        fields = zip(*self.blocks[span], strict=True)
-        types = np.uint32, np.uint32, np.uint32, np.float32
-        rows, labels, indices, values = map(self.file.read, map(list, fields), types)
-        X = Csr(pointers(rows[:, 0]), indices, values)
-        block = Block(X, pointers(rows[:, 1]), labels, rows[:, 2].copy().view(np.float32))
+        block = _read_pages(self.file, self.blocks[span])
         for change in self.changes:
             block = change(block)
         return block
@@ -130,7 +139,7 @@ class Collector:
         self._pile = Pile(expected_rows, min(budget // _ENTRY_BYTES + 2**20, 2**30))
         self._labels: list[tuple[Array, Array, Array]] = []
         self._file: _File | None = None
-        self._pages: list[_Page] = []
+        self._tables: list[Array] = []
         self._classes = self.labelled = self.rows = 0
 
     def add_labels(self, ptr: Array, labels: Array, weights: Array, classes: int) -> None:
@@ -146,11 +155,12 @@ class Collector:
 
     def finish(self) -> Shelf:
         if self._file is None:
-            return InMemory(self._take_block())
+            return InMemory(self._labelled(self._pile.finish()))
         self._spill()
-        count = -(-len(self._pages) // _PAGES)
-        blocks = [self._pages[k::count] for k in range(count)]
-        ends = accumulate((sum(p.rows.shape[0] for p in pages) for pages in blocks), initial=0)
+        table = np.concatenate(self._tables)
+        count = -(-len(table) // _PAGES)
+        blocks = [table[k::count] for k in range(count)]
+        ends = accumulate((int(pages[:, _ROWS].sum()) for pages in blocks), initial=0)
         spans = (range(*pair) for pair in pairwise(ends))
         return OnDisk(self._file, dict(zip(spans, blocks, strict=True)))
 
@@ -159,9 +169,9 @@ class Collector:
         row_bytes = _ROW_BYTES + _CLASS_BYTES * self._classes
         return self._pile.entries * _ENTRY_BYTES + self._pile.rows * row_bytes
 
-    def _take_block(self) -> Block:
-        X, rows = self._pile.finish(), self._pile.rows
-        self._pile = Pile(self._budget, self._budget // _ENTRY_BYTES + 2**20)
+    def _labelled(self, X: Csr) -> Block:
+        """Give rows the labels that have waited longest."""
+        rows = len(X.indptr) - 1
         ptrs, *others = zip(*self._labels, strict=True)
         ptr, (labels, weights) = join_pointers(ptrs), map(np.concatenate, others)
         self._labels = [(ptr[rows:], labels[ptr[rows] :], weights[rows:])]
@@ -169,17 +179,9 @@ class Collector:
 
     def _spill(self) -> None:
         file = self._file = self._file or _File(self._folder)
-        pages = self.size() * _PAGES // min(self._budget // 4, _BLOCK_BYTES) + 1
-        block = self._take_block()
-        order = np.random.default_rng(len(self._pages)).permutation(len(block.weights))
-
-        def write(rows: Array) -> _Page:
-            X, label_ptr, labels, weights = take(block, rows)
-            columns = np.diff(X.indptr), np.diff(label_ptr), weights.view(np.uint32)
-            with np.errstate(invalid="ignore"):
-                counts = X.values.astype(np.uint8)
-            values = counts if np.array_equal(counts, X.values) else X.values
-            arrays = np.column_stack(columns).astype(np.uint32), labels, X.indices, values
-            return _Page(*map(file.write, arrays))
-
-        self._pages += imap(write, np.array_split(order, min(pages, len(order))), self._n_jobs)
+        count = self.size() * _PAGES // min(self._budget // 4, _BLOCK_BYTES) + 1
+        block = self._labelled(self._pile.drain())
+        order = np.random.default_rng(len(self._tables)).permutation(len(block.weights))
+        pages = np.array_split(order, min(count, len(order)))
+        groups = (pages[at : at + _GROUP] for at in range(0, len(pages), _GROUP))
+        self._tables += imap(partial(_write_pages, file, block), groups, self._n_jobs)

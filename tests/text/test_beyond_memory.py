@@ -7,8 +7,10 @@ from scipy import sparse
 
 import fastlin
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
-from fastlin.data.spill import OnDisk
+from fastlin.data.blocks import pointers, take
+from fastlin.data.spill import Collector, OnDisk
 from fastlin.data.store import Rows
+from fastlin.kernels.sparse import Csr
 from fastlin.options import TextOptions
 from fastlin.training.intake import Examples, Intake
 
@@ -40,6 +42,27 @@ def test_blocks_on_disk_hold_every_row_once_and_are_fair_samples():
             assert block.X.indices[ours].tolist() == expected.X.indices[theirs].tolist()
             assert block.X.values[ours].tolist() == expected.X.values[theirs].tolist()
             assert block.labels[at] == expected.labels[row]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_index_value_and_labels_come_back_from_disk(seed):
+    random = np.random.default_rng(seed)
+    indptr, label_ptr = (pointers(random.integers(0, most, 600)) for most in (5, 4))
+    indices = random.choice(np.uint32([0, 1, 77, 2**24 - 1, 2**24, 2**32 - 1]), indptr[-1])
+    values = random.choice(np.float32([0, 1, 1, 2, 255, 256, -1, 0.5, 3e38, 1e-40]), indptr[-1])
+    labels = random.integers(0, 2**32, label_ptr[-1], np.uint32)
+    collector = Collector(2000, None, 0, 2)
+    collector.add_labels(label_ptr, labels, np.arange(600, dtype=np.float32), 3)
+    for start in range(0, 600, 100):
+        own, span = indptr[start : start + 101], slice(*indptr[[start, start + 100]])
+        collector.add_rows(Csr(own - own[0], indices[span], values[span]))
+    shelf = collector.finish()
+    assert isinstance(shelf, OnDisk)
+    block = Rows.of(shelf, 0, 1).gather()
+    X, *rest = take(block, block.weights.argsort())
+    np.testing.assert_equal(
+        [*X, *rest], [indptr, indices, values, label_ptr, labels, np.arange(600)]
+    )
 
 
 @pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM(), LinearClassifier("softmax")])
