@@ -20,7 +20,8 @@ from fastlin.threads import each
 INTERCEPT_FEATURE = 0.2
 # With no `tol`, stop when the duality gap that a pass met on its way is this share of the
 # objective. The gap after that pass is several times smaller.
-_GAP, _ROUGH_GAP = 0.1, 0.4
+_GAP, _ROUGH_GAP = 0.1, 0.6
+_ROUGH_PASSES = 2  # At least. The first meets its rows untrained, so its gap says little.
 _FINAL_GAP = 0.2  # After a rough fit. On folds of six corpora, going on gained nothing.
 
 
@@ -78,7 +79,7 @@ def solve(task: Task, enough: float = _GAP) -> None:
     plan = _Plan(
         task.loss, weights.classes, float(options.C), constant, float(lanes * rows.lanes), lanes
     )
-    first = None
+    first, fewest = None, _ROUGH_PASSES if task.rough else 1
     for number in task.passes(options.max_iter or (10_000 if options.tol else 1000)):
         tally = rows.sweep(_sweep, tables, duals, plan, number if options.shuffle else None)
         table = tables["table"]
@@ -91,7 +92,7 @@ def solve(task: Task, enough: float = _GAP) -> None:
                 break
         elif options.max_iter is None:
             gap = options.C * tally[LOSS] + tally[GAP]
-            if gap <= enough * objective:
+            if gap <= enough * objective and task.done >= fewest:
                 break
     weights.duals = duals if task.rough else None
     task.finish(tables["table"])
