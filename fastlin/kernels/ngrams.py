@@ -138,10 +138,20 @@ def list_buckets(text: Array, hashing: Hashing, scratch: Scratch, out: Array) ->
 
 
 @routine
-def hash_row(text: Array, hashing: Hashing, scratch: Scratch, indices: Array, values: Array) -> int:
-    """Write a text's distinct buckets and their counts, and return how many there are."""
+def hash_row(
+    text: Array,
+    hashing: Hashing,
+    scratch: Scratch,
+    indices: Array,
+    values: Array,
+    wanted: Array | None,
+) -> int:
+    """Write a text's distinct buckets and their counts, and return how many there are.
+
+    Meanwhile fetch their lines of any table that is `wanted` next.
+    """
     count = list_buckets(text, hashing, scratch, indices)
-    count = merge_repeats(indices, count, values, scratch.slots)
+    count = merge_repeats(indices, count, values, scratch.slots, wanted)
     if hashing.binary:
         for k in range(count):
             values[k] = 1
@@ -154,7 +164,7 @@ def hash_rows(addresses: Array, sizes: Array, hashing: Hashing, scratch: Scratch
     for row in range(len(sizes)):
         prefetch_next(addresses, sizes, row)
         text = bytes_at(addresses[row], sizes[row])
-        at += hash_row(text, hashing, scratch, X.indices[at:], X.values[at:])
+        at += hash_row(text, hashing, scratch, X.indices[at:], X.values[at:], None)
         X.indptr[row + 1] = at
 
 

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_row
-from fastlin.kernels.numbers import Array, f32, u64
+from fastlin.kernels.numbers import Array, f32
 from fastlin.kernels.sparse import Csr, argmax, entries, score_row
 from fastlin.kernels.strings import prefetch_next
-from fastlin.kernels.vectors import bytes_at, choose, greatest, least, prefetch
+from fastlin.kernels.vectors import bytes_at, choose, greatest, prefetch
 from fastlin.kernels.weighting import Scaling, apply_tf, weigh
-
-_AHEAD = 64
 
 
 class Scorer(NamedTuple):
@@ -22,6 +20,7 @@ class Scorer(NamedTuple):
     scaling: Scaling
     classes: int
     pairs: Array  # Empty; or, for two classes, each bucket's scale (0 if unseen) and weight.
+    by_bucket: Array  # A view of `pairs` or else of `rows`, with a line for each bucket.
 
 
 @inline
@@ -39,13 +38,10 @@ def _score_by_rows(scorer: Scorer, indices: Array, values: Array, z: Array) -> b
 @inline
 def _score_by_pairs(scorer: Scorer, buckets: Array, values: Array, z: Array) -> bool:
     """The same, waiting for one cache line a feature instead of three."""
-    for bucket in buckets[:_AHEAD]:
-        prefetch(scorer.pairs, 2 * bucket)
     apply_tf(values, scorer.scaling)
     unseen = scorer.scale[0] if len(scorer.scale) else f32(1)
     length = total = known = f32(0)
     for j in range(len(buckets)):
-        prefetch(scorer.pairs, 2 * buckets[u64(least(j + _AHEAD, len(buckets) - 1))])
         scale, weight = scorer.pairs[buckets[j], 0], scorer.pairs[buckets[j], 1]
         value = values[j] * (scale + unseen * f32(scale == 0))
         length, total, known = length + value * value, total + value * weight, known + abs(scale)
@@ -89,7 +85,8 @@ def score_texts(
 ) -> None:
     for i in range(len(best)):
         prefetch_next(addresses, sizes, i)
-        count = hash_row(bytes_at(addresses[i], sizes[i]), hashing, scratch, indices, values)
+        text = bytes_at(addresses[i], sizes[i])
+        count = hash_row(text, hashing, scratch, indices, values, scorer.by_bucket)
         best[i] = _score(scorer, indices[:count], values[:count], scores[i])
 
 

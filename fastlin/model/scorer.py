@@ -46,7 +46,9 @@ class Scorer:
         arrays = contents.vocabulary.rows, contents.scale, contents.table, contents.blank()
         rows, scale, table, blank = (np.require(array, requirements=["C", "W"]) for array in arrays)
         scaling, classes = contents.recipe.scaling, len(contents.classes)
-        return scoring.Scorer(rows, scale, table, blank, scaling, classes, _pairs(contents))
+        pairs = _pairs(contents)
+        by_bucket = pairs.view(np.uint32) if len(pairs) else rows.reshape(-1, 1)
+        return scoring.Scorer(rows, scale, table, blank, scaling, classes, pairs, by_bucket)
 
     def scores(self, data: Any) -> Array:
         """A row of scores for each text; one number if there are two classes."""

@@ -33,7 +33,7 @@ frozen_unicode = pytest.mark.skipif(not made_up_text.FROZEN_UNICODE, reason="nee
 
 @numba.njit
 def merge(indices, size, values, slots):
-    return merge_repeats(indices, size, values, slots)
+    return merge_repeats(indices, size, values, slots, None)
 
 
 def rows(X):
