@@ -71,7 +71,7 @@ def test_feature_hasher(corpus, race, report):
 
 def test_scripts(corpus, race, report):
     rates = {}
-    for name in "imdb", "waimai", "langid":
+    for name in "imdb", "sst5", "waimai", "langid":
         texts = corpus(name, "train")[0]
         tokens = fastlin.TextHasher(ngram_range=(1, 1)).transform(texts).sum(dtype=float)
         hash_all = fastlin.TextHasher(n_jobs=1).transform
@@ -80,7 +80,8 @@ def test_scripts(corpus, race, report):
         )
         rates[name] = {kind: tokens / took / 1e6 for kind, took in times.items()}
         row = {f"M tokens/s, {kind}": rate for kind, rate in rates[name].items()}
-        row |= {f"of English, {k}": rate / rates["imdb"][k] for k, rate in rates[name].items()}
+        row |= {f"of imdb, {k}": rate / rates["imdb"][k] for k, rate in rates[name].items()}
+        row["tokens a row"] = tokens / len(texts)
         report("Hashing other scripts, one thread", [{"corpus": name, **row}])
 
 

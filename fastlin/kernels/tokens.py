@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlin.kernels import unicode
 from fastlin.kernels.compile import inline
-from fastlin.kernels.numbers import Array, u32, u64
+from fastlin.kernels.numbers import Array, i64, u32, u64
 from fastlin.kernels.vectors import (
     BLOCK,
     LANES,
@@ -45,6 +45,13 @@ _STRIDE = BLOCK - 4  # A character that starts within this many bytes ends insid
 _KEY_A, _KEY_B = u64(0x9FB2FF651E98DF25), u64(0xC4FEB9D7ED558CCD)
 _KEEP = (np.tri(17, 16, -1, np.uint8) * 255).view(np.uint64)  # Row n masks the first n bytes.
 _ONE = u64(1)
+# Small letters that folding leaves alone. The two bytes of each run differ only in the second.
+PLAIN_LETTERS = [
+    *("\xe0\xf6", "\u03ac\u03bf", "\u03c3\u03ce"),  # Latin and Greek
+    *("\u0430\u043f", "\u0440\u045f"),  # Cyrillic
+    *("\u05d0\u05ea", "\u0620\u063f", "\u0640\u064a"),  # Hebrew and Arabic
+]
+_RUNS = np.array([list(ends.encode()) for ends in PLAIN_LETTERS], np.uint8)
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 _SET_BITS = np.argsort(-_BITS, kind="stable").astype(np.uint8).ravel().view(np.uint64)
 
@@ -73,6 +80,19 @@ def _mark_character(roles: Array, at: int, size: int, entry: int, whitespace: bo
     trailing = role | (role & _INK) * _TRAILING
     store_pair(roles, at + size - 1, trailing * 257)
     store_pair(roles, at + 1, role | trailing << 8)
+
+
+@inline
+def _mark_plain_letters(text: Array, read: int, roles: Array, written: int) -> int:
+    """Mark those of a block all at once, and return a mask of where they start."""
+    block, following = load(text, read), load(text, read + 1)
+    found = block & 0
+    for k in range(len(_RUNS)):
+        lead, low, high = _RUNS[k, 0], _RUNS[k, 1], _RUNS[k, 3]
+        found = found | between(block, lead, lead) & between(following, low, high)
+    for at in range(written + 1, written + 3):
+        store(roles, at, load(roles, at) | found & _LETTER)
+    return nonzero(found)
 
 
 @inline
@@ -108,6 +128,10 @@ def fold(
         span = least(_STRIDE, size - read)
         not_han = between(block, 0xC0, 0xE3) | between(block, 0xEA, 0xFF)  # U+4000 to U+9FFF.
         leads = nonzero(not_han) & (_ONE << u64(span)) - _ONE
+        if leads and nonzero(between(block, _RUNS[0, 0], _RUNS[-1, 0])):
+            plain = _mark_plain_letters(text, read, roles, written)
+            leads &= ~plain
+            span += i64(plain >> u64(span - 1) & _ONE)
         end = growth = 0
         while leads:
             at = lowest_bit(leads)

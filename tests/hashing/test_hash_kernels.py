@@ -21,6 +21,7 @@ from fastlin.kernels import unicode
 from fastlin.kernels.ngrams import CHARACTER_EDGE, hash_rows, trace_text
 from fastlin.kernels.repeats import merge_repeats
 from fastlin.kernels.sparse import Csr
+from fastlin.kernels.tokens import PLAIN_LETTERS
 from fastlin.kernels.vectors import LANES
 from fastlin.options import HashOptions
 
@@ -124,6 +125,16 @@ def test_han_and_its_neighbours_at_every_position_in_a_block(options):
     """U+4000 to U+9FFF are never decoded, and the characters on either side are."""
     for piece in "\u3fff\u4000", "\u4dc0\u4dff", "\u9fff\ua000", "好'a", "好\u0301", "好\xad吃":
         check(["x" * n + piece * 12 for n in range(70)], options)
+
+
+@pytest.mark.parametrize("options", BOTH)
+@pytest.mark.kernels
+def test_letters_that_are_marked_by_the_block_and_their_neighbours(options):
+    for low, high in PLAIN_LETTERS:
+        run = [chr(code) for code in range(ord(low) - 1, ord(high) + 2)]
+        check([f"{c} a{c}b {c}'{c}{c}\u0301 {c}\u0654" for c in run] + run, options)
+        for end in "", "a", "'a", "好", "É", "Ⱥ", "’" + low, "\xad" + high:
+            check(["x" * n + low + high + end + low for n in range(52, 66)], options)
 
 
 @pytest.mark.parametrize("seed", range(3))
