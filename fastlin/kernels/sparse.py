@@ -22,6 +22,7 @@ from fastlin.kernels.vectors import (
 
 _AHEAD = 32  # Entries between asking for a row of weights and using it.
 _LINE = 16  # Four-byte items in a cache line.
+_FORESEEN = 1024  # Entries of the next row to ask for.
 
 
 class Csr(NamedTuple):
@@ -59,7 +60,7 @@ def prefetch_rows(block: Block, order: Array, position: int) -> None:
     prefetch(block.weights, far)
     near = order[least(position + 1, len(order) - 1)]
     prefetch(block.labels, block.label_ptr[near])
-    for at in range(X.indptr[near], least(X.indptr[near + 1], X.indptr[near] + 8 * _LINE), _LINE):
+    for at in range(X.indptr[near], least(X.indptr[near + 1], X.indptr[near] + _FORESEEN), _LINE):
         prefetch(X.indices, at)
         prefetch(X.values, at)
 
