@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
@@ -97,7 +98,6 @@ def explain(
     """Show why a text gets its label, or each class's strongest n-grams."""
     from rich.console import Console
 
-    from fastlin.cli.shares import Listing
     from fastlin.data.labels import require_label
 
     loaded = open_model(model)
@@ -113,12 +113,12 @@ def explain(
         rows = [(it["label"], f"{it['weight']:.3f}", " | ".join(it["ngrams"])) for it in features]
         show(features, as_json, table([("label", "weight", "n-grams of one bucket"), *rows], False))
     for text in (line.rstrip("\n") for line in sys.stdin) if texts == ["-"] else texts or []:
-        facts = vars(loaded.explain(text, for_label))
+        why = loaded.explain(text, for_label)
         if as_json:
-            facts = facts | {"shares": dict(islice(facts["shares"].items(), top_k))}
+            facts = vars(why) | {"shares": dict(islice(why.shares.items(), top_k))}
             print(json.dumps({k: v for k, v in facts.items() if k[0] != "_"}))
         else:
-            Console(highlight=False).print(Listing(**facts, count=top_k or _NGRAMS), "", sep="\n")
+            Console(highlight=False).print(replace(why, _listed=top_k or _NGRAMS), "", sep="\n")
 
 
 def _in_words(value: Any) -> str:

@@ -23,7 +23,6 @@ _FOR, _AGAINST = (
     (0, 140, 200),
     (230, 110, 0),
 )  # Blue and orange, which colour-blind eyes tell apart.
-_SHOWN = 10
 
 
 class Feature(NamedTuple):
@@ -46,6 +45,7 @@ class Explanation:
     intercept: float
     shares: dict[str, float]
     _tokens: list[tuple[str, float]] = field(repr=False)
+    _listed: int = field(default=10, repr=False)  # The n-grams to show; the rest are summed.
 
     def _heading(self) -> str:
         return (
@@ -54,8 +54,10 @@ class Explanation:
 
     def _lines(self) -> list[tuple[str, float]]:
         shares = [(printable(name), share) for name, share in self.shares.items()]
-        rest = [(f"({len(shares) - _SHOWN:,} more)", sum(share for _, share in shares[_SHOWN:]))]
-        return [*shares[:_SHOWN], *rest[: len(shares) > _SHOWN], ("(intercept)", self.intercept)]
+        lines, rest = shares[: self._listed], shares[self._listed :]
+        if rest:
+            lines.append((f"({len(rest):,} more)", sum(share for _, share in rest)))
+        return [*lines, ("(intercept)", self.intercept)]
 
     def _tinted(self) -> list[tuple[str, tuple[int, ...]]]:
         """Each token, and a background that goes from white to the colour of its side."""
