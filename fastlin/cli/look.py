@@ -21,7 +21,7 @@ _NGRAMS = 10
 
 
 def _summary_text(summary: dict[str, Any], multilabel: bool) -> str:
-    from fastlin.model.metrics import class_rows, headlines
+    from fastlin.report.summary import class_rows, headlines
 
     return f"{table(class_rows(summary))}\n\n{table(headlines(summary, multilabel))}"
 

@@ -11,9 +11,10 @@ from typing import Any
 from fastlin.atomic import replacing
 from fastlin.data.corpus import Corpus
 from fastlin.escapes import printable
-from fastlin.model.metrics import Evaluation, class_rows, count_corpus, headlines
+from fastlin.model.metrics import Evaluation, count_corpus
 from fastlin.model.model import Model
 from fastlin.report.findings import Findings
+from fastlin.report.summary import class_rows, headlines
 
 
 def _text(value: Any) -> str:
@@ -45,7 +46,7 @@ def write_report(model: Model, corpus: Corpus, path: os.PathLike[str], title: st
     from fastlin.report import plots
 
     multilabel = model._contents.multilabel
-    findings = Findings(model._contents.classes, multilabel)
+    findings = Findings(model._contents.classes)
     evaluation = count_corpus(model, corpus, findings.add).finish()
     summary = evaluation.summary()
     page = Template(files(__name__).joinpath("page.html").read_text("utf-8")).substitute(

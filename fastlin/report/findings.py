@@ -17,8 +17,8 @@ def _bin(probabilities: Array, count: int) -> Array:
 
 
 class Findings:
-    def __init__(self, classes: list[Any], multilabel: bool) -> None:
-        self.classes, self._multilabel = classes, multilabel
+    def __init__(self, classes: list[Any]) -> None:
+        self.classes = classes
         self.pairs: Counter[tuple[int, int]] = Counter()  # Of a true and a predicted class.
         self.levels = np.zeros((2, len(classes), STEPS))  # False and true rows, by probability.
         self.bins = np.zeros((3, BINS))  # Top labels: their number, probabilities and hits.

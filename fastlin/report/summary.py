@@ -1,0 +1,20 @@
+"""A test's summary as rows of text, for the terminal and the page."""
+
+from typing import Any
+
+
+def headlines(summary: dict[str, Any], multilabel: bool) -> list[tuple[str, str]]:
+    names = {"accuracy": "exact match" if multilabel else "accuracy", "macro_f1": "macro F1"}
+    if multilabel:
+        names = {"precision_at_1": "precision at 1", "micro_f1": "micro F1", **names}
+    return [("rows", f"{summary['rows']:,}"), *((v, f"{summary[k]:.2%}") for k, v in names.items())]
+
+
+def class_rows(summary: dict[str, Any]) -> list[tuple[Any, ...]]:
+    """A heading, and the figures of each class."""
+    figures = "precision", "recall", "f1"
+    rows = [
+        (row["label"], *(f"{row[name]:.2%}" for name in figures), f"{row['support']:,}")
+        for row in summary["per_class"]
+    ]
+    return [("label", "precision", "recall", "F1", "rows"), *rows]
