@@ -4,7 +4,6 @@ import pickle
 import secrets
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -45,7 +44,7 @@ class Tasks:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.cancel(list(self._depths))
+        _withdraw(list(self._depths))
         if isinstance(error, KilledWorker):
             raise OSError(
                 f"workers died again and again while running {error.task}; see their logs. "
@@ -53,11 +52,6 @@ class Tasks:
             ) from error
         if isinstance(error, CancelledError | CommClosedError):
             raise ConnectionError("the scheduler was lost, or the run was cancelled") from error
-
-    def cancel(self, futures: list[Future]) -> None:
-        if self.client.status == "running":
-            with suppress(OSError):
-                self.client.cancel(futures)
 
     def own(self, future: Future, depth: int = 1) -> Future:
         self._depths[future] = depth
@@ -122,7 +116,7 @@ class Tasks:
                 continue
             if error := future.exception():
                 failure = error
-                self.cancel([it for it, at in places.items() if at > place])
+                _withdraw([it for it, at in places.items() if at > place])
                 places = {it: at for it, at in places.items() if at < place}
             elif following := on_result(place, future.result()):
                 places[following] = place
@@ -142,6 +136,14 @@ class Tasks:
 
         self.follow(futures, take)
         return results
+
+
+def _withdraw(futures: list[Future]) -> None:
+    """Not `Client.cancel`: if a task that depends on one of these was released, that fails in the
+    scheduler, which then drops the client and every result that it holds.
+    """
+    for future in futures:
+        future.release()
 
 
 def _checked(version: str, function: Callable[..., Any], *inputs: Any) -> Any:

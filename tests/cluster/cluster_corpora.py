@@ -6,11 +6,14 @@ import os
 import signal
 import time
 
+import dask
 import numpy as np
 from distributed import LocalCluster
 
 
 def local_cluster(workers):
+    # Or a killed worker that is slow to come back is given up.
+    dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"})
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,

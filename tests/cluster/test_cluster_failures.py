@@ -17,6 +17,7 @@ from cluster_corpora import (
 import fastlin
 from fastlin import LinearClassifier, TextClassifier
 from fastlin.cluster import connect, connection, evaluate_on, reading
+from fastlin.cluster.tasks import Tasks
 from fastlin.solvers.task import Task
 
 
@@ -47,6 +48,18 @@ def test_killed_workers_change_no_byte_of_the_model(client, sorted_shards, tmp_p
     after_pass(monkeypatch, 2, lambda: kill_a_worker(client))
     assert fit("killed") == calm
     assert len(workers - set(client.nthreads())) == 1
+
+
+def test_the_end_of_a_run_spares_the_clients_other_results(client):
+    own = client.scatter(7, hash=False)
+    with Tasks(client) as tasks:
+        first = tasks.submit("first", None, int).future
+        last = tasks.submit("last", None, abs, tasks.submit("middle", None, abs, first).future)
+        assert last.future.result() == 0
+        assert eventually(lambda: len(client.cluster.scheduler.clients[client.id].wants_what) == 3)
+    assert eventually(lambda: list(client.cluster.scheduler.tasks) == [own.key], 5)
+    assert own.result() == 7
+    own.release()
 
 
 def test_an_interrupted_run_leaves_nothing(client, sorted_shards, monkeypatch):
