@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,8 @@ from fastlin.data.rows import Batch, Faults, Parsed, Request, decodes, joined
 from fastlin.data.streams import shown
 
 Keys = tuple[str, ...]
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def leaves(fields: Iterable[pa.Field], above: Keys = ()) -> Iterator[Keys]:
@@ -36,7 +40,7 @@ def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
             file = pq.ParquetFile(
                 source, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
             )
-            yield from _read(file, source.size(), shown(path), request)
+            yield from _read(file, source.size(), path, request)
         except MemoryError:  # Arrow's own is also an ArrowException.
             raise
         except (OSError, UnicodeError, KeyError, pa.ArrowException) as error:
@@ -44,16 +48,31 @@ def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
             raise OSError(f"{shown(path)}: {problem}; get it again, or check --format") from None
 
 
-def _read(file: pq.ParquetFile, size: int, name: str, request: Request) -> Iterator[Parsed]:
-    keys = list(leaves(file.schema_arrow))
+def _partition(path: str, stored: list[str], request: Request) -> dict[str, str | None]:
+    """The label's column, if a writer that partitioned by it moved it to a folder, `label=spam`."""
+    wanted = "label" if request.options.label is None else str(request.options.label).casefold()
+    if wanted not in map(str.casefold, stored):
+        for folder in PurePath(os.path.abspath(path)).parents:
+            key, equals, value = (unquote(os.fsencode(it)) for it in folder.name.partition("="))
+            if equals and key.casefold() == wanted:
+                return {key: None if value == _NULL_PARTITION else value}
+    return {}
+
+
+def _read(file: pq.ParquetFile, size: int, path: str, request: Request) -> Iterator[Parsed]:
+    name, moved = shown(path), _partition(path, file.schema_arrow.names, request)
+    keys = [*leaves(file.schema_arrow), *((key,) for key in moved)]
     texts, label = choose([".".join(it) for it in keys], request, name)
-    used = [keys[i][0] for i in [*texts, label] if i is not None]
+    used = [keys[i][0] for i in [*texts, label] if i is not None and keys[i][0] not in moved]
     done, total = 0, file.metadata.num_rows
     for table in tables(file, None if request.columns else list(dict.fromkeys(used)), name):
         places, done = done + 1 + np.arange(len(table)), done + len(table)
         faults: Faults = {}
-        text = joined([_text(table, keys[i], places, faults, name) for i in texts])
-        labels = None if label is None else nested(table, keys[label])
+        whole = table
+        for key, value in moved.items():
+            whole = whole.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+        text = joined([_text(whole, keys[i], places, faults, name) for i in texts])
+        labels = None if label is None else nested(whole, keys[label])
         if labels is not None:
             labels.validate(full=True)
         batch = Batch(text, labels=labels, columns=table if request.columns else None)
@@ -64,6 +83,7 @@ def _read(file: pq.ParquetFile, size: int, name: str, request: Request) -> Itera
 
 def _text(table: pa.Table, keys: Keys, places: arrays.Ints, faults: Faults, name: str) -> pa.Array:
     column = nested(table, keys)
+    column = column.storage if isinstance(column, pa.ExtensionArray) else column
     if pa.types.is_nested(column.type):
         raise ValueError(f"{name}: {'.'.join(keys)!r} holds lists, not text; pass another --text")
     if pa.types.is_dictionary(column.type):

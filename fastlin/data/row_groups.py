@@ -80,7 +80,12 @@ def _unviewed(schema: pa.Schema) -> pa.Schema:
 
 def _plain_field(field: pa.Field) -> pa.Field:
     kind, types = field.type, pa.types
-    if types.is_struct(kind):
+    if isinstance(kind, pa.BaseExtensionType):
+        plain = _plain_field(field.with_type(kind.storage_type))
+        return field if plain.type == kind.storage_type else plain.remove_metadata()
+    if types.is_fixed_size_list(kind):
+        kind = pa.list_(_plain_field(kind.value_field), kind.list_size)
+    elif types.is_struct(kind):
         kind = pa.struct(map(_plain_field, kind))
     elif types.is_map(kind):
         kind = pa.map_(

@@ -1,6 +1,8 @@
 """Files as other programs write them."""
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
@@ -30,3 +32,51 @@ def test_a_survey_keeps_the_long_name_of_its_column(tmp_path):
     (tmp_path / "a.csv").write_text(f'text,label,"{question}"\nfine,good,because\n')
     [batch] = batches(fastlin.read(tmp_path / "a.csv"), labelled=False, columns=True)
     assert batch.columns.column_names == ["text", "label", question]
+
+
+def pairs(corpus):
+    return sorted(pair for batch in corpus for pair in zip(*batch, strict=True))
+
+
+@pytest.mark.parametrize(("key", "label"), [("label", None), ("Label", None), ("kind", "kind")])
+def test_parquet_partitioned_by_label(tmp_path, key, label):
+    rows = {"text": ["a", "b", "c"], key: ["x/é =", "007", None], "url": ["u", "v", "w"]}
+    table = pa.table(rows | {"year": [1, 2, 3]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=[key, "year"])
+    corpus = fastlin.read(tmp_path, label=label, skip_bad_rows=True)
+    assert pairs(corpus) == [("a", "x/é ="), ("b", "007")]
+    assert "the label is missing" in corpus.problems[0]
+    found = batches(corpus, labelled=False, columns=True)
+    assert [batch.columns.column_names for batch in found] == [["text", "url"]] * 3
+
+
+@pytest.mark.parametrize(("folder", "column"), [("label=no", "LABEL"), ("lang=no", "category")])
+def test_a_partition_leaves_a_stored_label_alone(tmp_path, folder, column):
+    (tmp_path / folder).mkdir()
+    pq.write_table(pa.table({"text": ["a"], column: ["yes"]}), tmp_path / folder / "0.parquet")
+    assert pairs(fastlin.read(tmp_path)) == [("a", "yes")]
+
+
+def written(path, **columns):
+    try:
+        pq.write_table(pa.table(columns), path)
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this pyarrow can't write the type")
+    return path
+
+
+@pytest.mark.parametrize("kind", [pa.list_view, pa.large_list_view])
+def test_parquet_labels_in_list_views(tmp_path, kind):
+    labels = pa.array([["x"], ["y", "z"]], kind(pa.string()))
+    path = written(tmp_path / "a.parquet", text=["a", "b"], label=labels)
+    assert pairs(fastlin.read(path)) == [("a", ["x"]), ("b", ["y", "z"])]
+
+
+@pytest.mark.parametrize("values", [[["1"], ["2"]], ["1", "2"]])
+def test_parquet_rows_with_wrapped_string_views_can_be_dropped(tmp_path, values):
+    if values[0] == "1" and not hasattr(pa, "json_"):
+        pytest.skip("this pyarrow has no JSON type")
+    kind = pa.json_(pa.string_view()) if values[0] == "1" else pa.list_(pa.string_view(), 1)
+    path = written(tmp_path / "a.parquet", text=[None, "b"], more=pa.array(values, kind))
+    [batch] = batches(fastlin.read(path, skip_bad_rows=True), labelled=False, columns=True)
+    assert batch.columns["more"].to_pylist() == values[1:]
