@@ -204,7 +204,10 @@ class _NewerError(Exception):
 
 
 def read_model(path: str | os.PathLike[str]) -> Contents:
-    name = os.fspath(path)
+    name = os.fsdecode(path)
+    if os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name)):
+        # safetensors maps the file, and would wait for ever to open a named pipe again.
+        raise ValueError(f"{name}: a model can't be read from a pipe or a device; pass its file")
     open(name, "rb").close()  # Python's own errors name the path.
     try:
         with safetensors.safe_open(name, "numpy") as file:

@@ -126,3 +126,9 @@ def test_a_failed_save_leaves_the_earlier_model(models, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         models[1].save(tmp_path / "model")
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"model": before}
+
+
+def test_a_pipe_is_refused_without_waiting_for_it(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="can't be read from a pipe"):
+        fastlin.load(tmp_path / "pipe")
