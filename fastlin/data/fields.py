@@ -125,7 +125,8 @@ def split(data: bytes, line: int, separator: bytes, quoted: bool, final: bool) -
     settled = pa.py_buffer(data)[: quotes.stop]
     breaks, separators = find(settled, b"\n"), find(settled, separator)
     ends = np.flatnonzero(np.searchsorted(quotes.marks, breaks) % 2 == 0)
-    separators = separators[np.searchsorted(quotes.marks, separators) % 2 == 0]
+    if len(quotes.marks):
+        separators = separators[np.searchsorted(quotes.marks, separators) % 2 == 0]
     firsts = np.concatenate([[0], ends + 1])
     rows = split_lines(data, breaks[ends], line + firsts[:-1])
     size = int(breaks[ends[-1]]) + 1 if len(ends) else 0

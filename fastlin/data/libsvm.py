@@ -46,6 +46,7 @@ def _lists(labels: pa.Array) -> pa.Array:
 
 
 def _parse(rows: pa.Array, request: Request) -> tuple[Batch, dict[str, Mask]]:
+    from fastlin.data.matrices import MAX_VALUE
     from fastlin.kernels.sparse import Csr
 
     words = pc.ascii_split_whitespace(
@@ -62,7 +63,7 @@ def _parse(rows: pa.Array, request: Request) -> tuple[Batch, dict[str, Mask]]:
     wrong = {
         "the indices don't rise; sort them, and give each once": falls,
         f"an index is not below the limit of {MAX_FEATURES:,}": indices >= MAX_FEATURES,
-        "a value is too large for 32 bits; scale it": ~np.isfinite(values),
+        f"a value is too large, beyond ±{MAX_VALUE:.0e}; scale it": np.abs(values) > MAX_VALUE,
     }
     problems = {it: np.bincount(owners[bad], minlength=len(rows)) > 0 for it, bad in wrong.items()}
     table = pa.table([labels], ["label"]) if request.columns else None

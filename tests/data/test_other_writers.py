@@ -27,6 +27,13 @@ def test_bad_libsvm_labels(tmp_path, line, problem):
     assert problem in corpus.problems[0]
 
 
+def test_a_libsvm_value_too_large_to_train_on_is_a_bad_row(tmp_path):
+    (tmp_path / "a.svm").write_text("1 1:1e15\n2 1:-1e16\n3 1:1e999\n4 1:2\n")
+    corpus = fastlin.read(tmp_path / "a.svm", skip_bad_rows=True)
+    assert fastlin.NaiveBayes().fit(corpus).classes_.tolist() == ["1", "4"]
+    assert "a.svm, line 2: a value is too large" in corpus.problems[0]
+
+
 def test_a_survey_keeps_the_long_name_of_its_column(tmp_path):
     question = "And why, please? " * 100 + "Thanks"
     (tmp_path / "a.csv").write_text(f'text,label,"{question}"\nfine,good,because\n')
