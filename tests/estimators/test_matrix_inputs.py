@@ -83,7 +83,7 @@ def test_every_form_gives_one_model_and_is_left_alone(kind, form):
 
 @pytest.mark.parametrize("solver", ["sgd", "adagrad", "newton"])
 def test_every_kind_of_solver_adds_up_repeats(solver):
-    options = {"learning_rate": 0.01, "max_iter": 3} if solver != "newton" else {}
+    options = {"learning_rate": 0.01, "max_iter": 3} if solver != "newton" else {"tol": 1e-7}
     fits = [LinearClassifier(solver=solver, **options) for _ in range(2)]
     assert_allclose(
         fits[0].fit(FORMS["repeated in rows"], y).coef_, fits[1].fit(X, y).coef_, atol=1e-4
