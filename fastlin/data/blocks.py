@@ -41,7 +41,7 @@ class Pile:
         self.rows += len(X.indptr) - 1
         self.entries += len(X.indices)
         if self.entries > len(self._indices):
-            growth = 2 * self._expected_rows / self.rows if self._expected_rows else 64
+            growth = 2 * self._expected_rows / self.rows if self._expected_rows else 128
             room = max(self.entries * 3 // 2, int(min(self.entries * growth, self._most_entries)))
             self._indices = _moved(self._indices[:start], room)
             self._values = _moved(self._values[:start], room)

@@ -1,6 +1,6 @@
 """Collects labelled rows, in memory while they fit a budget and on disk beyond it.
 
-Each budget's worth is shuffled and written as small pages. A block is read from pages spread
+Rows are shuffled a pile at a time, and written as small pages. A block is read from pages spread
 evenly over the file, so it is a fair sample even of a corpus that was sorted by label. The files
 have no name, so the system removes them however the process ends.
 """
@@ -22,12 +22,13 @@ from fastlin.data.store import Change, InMemory, Notes, Shelf
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.records import HEAD, pack_rows, unpack_rows
 from fastlin.kernels.sparse import Block, Csr
-from fastlin.threads import imap
+from fastlin.threads import imap, thread_count
 
 Folder = str | os.PathLike[str] | None
 
-_PAGES, _GROUP = 128, 8  # Pages in a block, and in one write.
-_BLOCK_BYTES = 2**25
+_PAGES, _GROUP = 64, 8  # Pages in a block, and in one write.
+_BLOCK_BYTES = 2**24
+_BLOCKS = 8  # A budget holds at least this many. Half as many are shuffled together.
 _ENTRY_BYTES, _ROW_BYTES, _CLASS_BYTES = 8, 48, 4
 _OFFSET, _WORDS, _ROWS = range(3)  # A page's line of the table. Its entries and labels follow.
 
@@ -103,6 +104,7 @@ def _read_pages(file: _File, table: Array) -> Block:
 class OnDisk(NamedTuple):
     file: _File
     blocks: dict[range, Array]  # The table of each block's pages.
+    n_jobs: int | None
     changes: tuple[Change, ...] = ()
 
     @property
@@ -110,13 +112,8 @@ class OnDisk(NamedTuple):
         return list(self.blocks)
 
     def load(self, spans: list[range]) -> Iterator[Block]:
-        """Read each block while the one before it is in use."""
-        with ThreadPoolExecutor(1, thread_name_prefix="fastlin-disk") as reader:
-            coming = [reader.submit(self._read, span) for span in spans[:1]]
-            for later in range(1, len(spans) + 1):
-                block = coming.pop().result()
-                coming = [reader.submit(self._read, span) for span in spans[later : later + 1]]
-                yield block
+        # More threads would hold more blocks.
+        return imap(self._read, spans, min(2, thread_count(self.n_jobs)))
 
     def _read(self, span: range) -> Block:
         block = _read_pages(self.file, self.blocks[span])
@@ -131,15 +128,22 @@ class OnDisk(NamedTuple):
         return _File(self.file.folder)
 
 
+def _pile(expected_rows: int, budget: int) -> Pile:
+    return Pile(expected_rows, min(budget // _ENTRY_BYTES + 2**20, 2**30))
+
+
 class Collector:
     """Takes rows and their labels in step or not, as long as the labels come first."""
 
     def __init__(self, budget: int, folder: Folder, expected_rows: int, n_jobs: int | None) -> None:
         self._budget, self._folder, self._n_jobs = budget, folder, n_jobs
-        self._pile = Pile(expected_rows, min(budget // _ENTRY_BYTES + 2**20, 2**30))
+        self._block_bytes = min(budget // _BLOCKS + 1, _BLOCK_BYTES)
+        self._piles = [_pile(expected_rows, budget)]
         self._labels: list[tuple[Array, Array, Array]] = []
         self._file: _File | None = None
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="fastlin-disk")
         self._tables: list[Array] = []
+        self._coming: Iterator[Array] = iter(())  # The tables of pages that are being written.
         self._classes = self.labelled = self.rows = 0
 
     def add_labels(self, ptr: Array, labels: Array, weights: Array, classes: int) -> None:
@@ -151,23 +155,23 @@ class Collector:
         if self.size() > self._budget:
             self._spill()
         self.rows += len(X.indptr) - 1
-        return self._pile.add(X)
+        return self._piles[0].add(X)
 
     def finish(self) -> Shelf:
         if self._file is None:
-            return InMemory(self._labelled(self._pile.finish()))
+            return InMemory(self._labelled(self._piles[0].finish()))
         self._spill()
-        table = np.concatenate(self._tables)
+        table = np.concatenate([*self._tables, *self._coming])
         count = -(-len(table) // _PAGES)
         blocks = [table[k::count] for k in range(count)]
         ends = accumulate((int(pages[:, _ROWS].sum()) for pages in blocks), initial=0)
         spans = (range(*pair) for pair in pairwise(ends))
-        return OnDisk(self._file, dict(zip(spans, blocks, strict=True)))
+        return OnDisk(self._file, dict(zip(spans, blocks, strict=True)), self._n_jobs)
 
     def size(self) -> int:
         """The bytes of the rows in memory, with the dual variables that they will have."""
         row_bytes = _ROW_BYTES + _CLASS_BYTES * self._classes
-        return self._pile.entries * _ENTRY_BYTES + self._pile.rows * row_bytes
+        return self._piles[0].entries * _ENTRY_BYTES + self._piles[0].rows * row_bytes
 
     def _labelled(self, X: Csr) -> Block:
         """Give rows the labels that have waited longest."""
@@ -178,10 +182,17 @@ class Collector:
         return Block(X, ptr[: rows + 1], labels[: ptr[rows]], weights[:rows])
 
     def _spill(self) -> None:
-        file = self._file = self._file or _File(self._folder)
-        count = self.size() * _PAGES // min(self._budget // 4, _BLOCK_BYTES) + 1
-        block = self._labelled(self._pile.drain())
-        order = np.random.default_rng(len(self._tables)).permutation(len(block.weights))
+        """Start writing the pile, and go on in the other once that is written."""
+        first, file = self._file is None, self._file or _File(self._folder)
+        count = self.size() * _PAGES // self._block_bytes + 1
+        block = self._labelled(self._piles[0].drain())
+        order = np.random.default_rng(self.rows).permutation(len(block.weights))
         pages = np.array_split(order, min(count, len(order)))
         groups = (pages[at : at + _GROUP] for at in range(0, len(pages), _GROUP))
-        self._tables += imap(partial(_write_pages, file, block), groups, self._n_jobs)
+        self._tables += self._coming
+        self._coming = self._writer.map(partial(_write_pages, file, block), groups)
+        if first:  # This pile took the whole budget. Two smaller ones take its place.
+            self._tables += self._coming
+            self._file, self._budget = file, self._block_bytes * _BLOCKS // 2
+            self._piles = [_pile(self._budget, self._budget) for _ in range(2)]
+        self._piles.reverse()
