@@ -17,10 +17,13 @@ Mask = NDArray[np.bool_]
 _WINDOW = 2**17  # Bytes searched at a time, so that the masks stay in the cache.
 
 
-def search(data: bytes | pa.Buffer, test: Callable[[NDArray[np.uint8]], Mask]) -> Ints:
-    """The places of the bytes that pass a test."""
+def search(
+    data: bytes | pa.Buffer, test: Callable[[NDArray[np.uint8]], Mask], step: int = 1
+) -> Ints:
+    """The places of the bytes that pass a test; or of at least one in every `step` of them."""
     view = np.frombuffer(data, np.uint8)
-    found = [test(view[i : i + _WINDOW]).nonzero()[0] + i for i in range(0, len(view), _WINDOW)]
+    starts = range(0, len(view), _WINDOW)
+    found = [test(view[i : i + _WINDOW]).nonzero()[0][::step] + i for i in starts]
     return np.concatenate(found) if found else np.zeros(0, np.int64)
 
 

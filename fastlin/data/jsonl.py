@@ -53,8 +53,9 @@ def read_jsonl(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed
 
 def _too_deep(rows: pa.Array) -> arrays.Mask:
     deep = np.zeros(len(rows), bool)
-    openings = arrays.search(arrays.content(rows), lambda it: it | 0x20 == ord("{"))  # Or [.
-    for row in np.flatnonzero(arrays.count_in(rows, openings) > MAX_DEPTH):
+    # A quarter of the limit apart, four { or [ turn up in any row that has more than the limit.
+    some = arrays.search(arrays.content(rows), lambda it: it | 0x20 == ord("{"), MAX_DEPTH // 4)
+    for row in np.flatnonzero(arrays.count_in(rows, some) >= 4):
         bare = np.frombuffer(_STRING.sub("", rows[row].as_py()).encode(), np.uint8) | 0x20
         steps = (bare == ord("{")).astype(np.int8) - (bare == ord("}"))
         deep[row] = np.cumsum(steps, dtype=np.int32).max(initial=0) > MAX_DEPTH

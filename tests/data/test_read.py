@@ -349,3 +349,15 @@ def test_standard_input_answers_each_line_at_once_without_heavy_imports():
             process.stdin.write(line + "\n")
             assert process.stdout.readline() == f"{[line]}\n"
         assert process.communicate()[0] == "set()\n"
+
+
+@pytest.mark.parametrize("start", [0, 7, 2**17 - 240, 2**17 - 130, 2**17 - 60])
+def test_the_limit_on_nesting_is_exact_wherever_the_row_lies(start, tmp_path):
+    lines = [json.dumps({"text": "[" * (start % 97) + "x" * (start - start % 97), "label": 0})]
+    for depth in 200, 201, 200, 201:
+        inner = "[" * (depth - 1) + "]" * (depth - 1)
+        lines.append(f'{{"text": "a", "label": {depth}, "x": {inner}}}')
+    (tmp_path / "deep.jsonl").write_text("\n".join(lines))
+    corpus = fastlin.read(tmp_path / "deep.jsonl", skip_bad_rows=True)
+    assert [label for _, labels in corpus for label in labels] == [0, 200, 200]
+    assert corpus.skipped == 2
