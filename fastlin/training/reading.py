@@ -1,5 +1,6 @@
 """Reads a batch and checks it against what a trainer knows. Nothing here changes the trainer."""
 
+import re
 import unicodedata
 import warnings
 from collections.abc import Callable
@@ -110,7 +111,8 @@ def _warn_of_twins(names: list[Any]) -> None:
     """Labels keep their spelling, so a slip in one makes a class of its own."""
     seen: dict[str, Any] = {}
     for name in names:
-        key = unicodedata.normalize("NFKC", str(name)).casefold().strip().lstrip("+").rstrip(".")
+        key = unicodedata.normalize("NFKC", str(name)).casefold().strip().lstrip("+")
+        key = re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".")
         if key and seen.setdefault(key, name) != name:
             message = f"{seen[key]!a} and {name!a} count as different labels; is one misspelled?"
             return warnings.warn(message, stacklevel=6)

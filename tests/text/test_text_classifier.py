@@ -227,7 +227,11 @@ def test_bad_options(options, message):
 
 @pytest.mark.parametrize(
     ("texts", "labels", "message"),
-    [(["a", "b"], ["Spam", "spam."], "different labels"), (["", " "], [0, 1], "no features")],
+    [
+        (["a", "b"], ["Spam", "spam."], "different labels"),
+        (["a", "b"], ["1", "1.0"], "different labels"),
+        (["", " "], [0, 1], "no features"),
+    ],
 )
 def test_likely_slips_get_a_warning(texts, labels, message):
     with pytest.warns(UserWarning, match=message):
