@@ -30,7 +30,7 @@ def _score_by_rows(scorer: Scorer, indices: Array, values: Array, z: Array) -> b
         row = indices[j] = choose(row < len(scorer.table), row, 0)
         prefetch(scorer.scale, row)
         prefetch(scorer.table, row * len(z))
-    known = weigh(indices, values, scorer.scale, scorer.scaling)
+    known = weigh(indices, values, scorer.scale, scorer.scaling, indices)
     score_row(indices, values, scorer.table, 1.0, z)
     return known
 

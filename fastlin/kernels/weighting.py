@@ -6,10 +6,10 @@ from typing import NamedTuple
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.numbers import Array, f32, i64, log, u32, u64
 from fastlin.kernels.sparse import Block, Csr, entries
-from fastlin.kernels.vectors import choose, greatest, like, prefetch
+from fastlin.kernels.vectors import choose, greatest, least, like, prefetch
 
 COUNT, LOG, BINARY = range(3)
-_AHEAD = 128
+_AHEAD = 256
 
 
 class Scaling(NamedTuple):
@@ -48,15 +48,16 @@ def apply_tf(values: Array, scaling: Scaling) -> None:
 
 
 @inline
-def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling) -> bool:
+def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling, coming: Array) -> bool:
     """Turn one row's counts into values, and say whether it has any known feature.
 
     An unknown feature, of index 0, counts in the row's length and is then worth nothing. An empty
-    `scale` is all ones.
+    `scale` is all ones. The scales of as many `coming` indices are fetched meanwhile.
     """
     apply_tf(values, scaling)
     if len(scale):
         for j in range(len(values)):
+            prefetch(scale, coming[j])
             values[j] *= scale[indices[j]]
     factor, known = f32(1), u32(0)
     if scaling.unit_length:
@@ -74,7 +75,8 @@ def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling) -> bool
 def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
     for i in range(len(X.indptr) - 1):
         indices, values = entries(X, i)
-        weigh(indices, values, scale, scaling)
+        later = least(X.indptr[i] + _AHEAD, len(X.indices) - len(indices))
+        weigh(indices, values, scale, scaling, X.indices[later:])
 
 
 @kernel
@@ -87,7 +89,10 @@ def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> None:
             for j in range(len(indices)):
                 totals[indices[j]] += weight * values[j]
         else:
+            later = block.X.indptr[rows[least(position + 1, len(rows) - 1)]]
+            coming = block.X.indices[least(later, len(block.X.indices) - len(indices)) :]
             for j in range(len(indices)):
+                prefetch(totals, coming[j])
                 totals[indices[j]] += 1
 
 
