@@ -60,6 +60,7 @@ def _buffered_stdout() -> TextIO:
 
 def main() -> None:
     gc.set_threshold(500_000)  # Collecting during imports takes a fifth of a short command.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Its idle threads would spin on a core.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # To clean up.
     warnings.showwarning = _warn
     sys.stdout = _buffered_stdout()

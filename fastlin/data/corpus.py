@@ -22,6 +22,7 @@ __all__ = ["Batch", "Corpus", "batches", "disk_size", "read", "shards"]
 
 T = TypeVar("T")
 MAX_PROBLEMS = 5
+_AHEAD = 3
 
 
 class Corpus:
@@ -114,12 +115,16 @@ def disk_size(corpus: Corpus) -> int | None:
 
 
 def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """Make the next item on another thread while the caller works on this one."""
-    with closing(items), ThreadPoolExecutor(1, thread_name_prefix="fastlin-io") as thread:
-        future = thread.submit(next, items, None)
-        while (item := future.result()) is not None:
-            future = thread.submit(next, items, None)
-            yield item
+    """Make the next few items on another thread while the caller works on this one."""
+    with closing(items):
+        thread = ThreadPoolExecutor(1, thread_name_prefix="fastlin-io")
+        try:
+            coming = [thread.submit(next, items, None) for _ in range(_AHEAD)]
+            while (item := coming.pop(0).result()) is not None:
+                coming.append(thread.submit(next, items, None))
+                yield item
+        finally:
+            thread.shutdown(cancel_futures=True)
 
 
 def batches(
