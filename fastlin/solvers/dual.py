@@ -23,6 +23,7 @@ INTERCEPT_FEATURE = 0.2
 _GAP, _ROUGH_GAP = 0.1, 0.6
 _ROUGH_PASSES = 2  # At least. The first meets its rows untrained, so its gap says little.
 _FINAL_GAP = 0.2  # After a rough fit. On folds of six corpora, going on gained nothing.
+_SAMPLE = 50_000  # Rows: enough to judge the gap, and to dilute those that were held out.
 
 
 class _Plan(NamedTuple):
@@ -68,6 +69,18 @@ def _lanes(task: Task) -> int:
     return 2 if large and options.shuffle else 1
 
 
+def _next_rows(task: Task) -> Rows:
+    """After a rough fit on very many rows, a sample may show that no further pass is needed.
+
+    The first rows hold those that the rough fit left out, so every row is still learned.
+    """
+    by_gap = task.options.tol is None and task.options.max_iter is None
+    follows_rough = task.weights.duals is not None and not task.done
+    if by_gap and follows_rough and task.rows.count >= 4 * _SAMPLE:
+        return task.rows.split(_SAMPLE)[0]
+    return task.rows
+
+
 def solve(task: Task, enough: float = _GAP) -> None:
     options, rows, weights = task.options, task.rows, task.weights
     precise = options.tol is not None and options.tol < 1e-4
@@ -81,7 +94,9 @@ def solve(task: Task, enough: float = _GAP) -> None:
     )
     first, fewest = None, _ROUGH_PASSES if task.rough else 1
     for number in task.passes(options.max_iter or (10_000 if options.tol else 1000)):
-        tally = rows.sweep(_sweep, tables, duals, plan, number if options.shuffle else None)
+        part = _next_rows(task)
+        tally = part.sweep(_sweep, tables, duals, plan, number if options.shuffle else None)
+        tally[[LOSS, GAP]] *= rows.count / part.count
         table = tables["table"]
         objective = task.objective(table, tally)
         objective += float(table[0] @ table[0]) / (2 * constant) if constant else 0
