@@ -81,8 +81,9 @@ class Intake:
             if examples.labels is not None or examples.weights is not None:
                 raise TypeError("a corpus brings its own labels, and takes no sample_weight")
             collector = Collector(budget, options.spill_folder, 0, options.n_jobs)
-            with progress.reading("Reading", disk_size(data)) as advance:
-                self.take_batches(batches(data, labelled=True), collector, advance)
+            with progress.reading("Reading", size := disk_size(data)) as advance:
+                found = _foreseen(batches(data, labelled=True), size, collector)
+                self.take_batches(found, collector, advance)
         else:
             coded, self.matrix = _paired_labels(examples), examples.matrix
             budget = 2**40 if self.matrix else budget  # A matrix is in memory already.
@@ -148,6 +149,14 @@ class Intake:
             self.vocabulary = Vocabulary(self.options.n_features)
             pieces: Iterator[Chunk] = chain.from_iterable(map(chunks, chain([first], stream)))
             yield from hashed(pieces, self.options)
+
+
+def _foreseen(found: Iterator[Batch], size: int | None, collector: Collector) -> Iterator[Batch]:
+    """Guess the number of rows from the first batch, which is the same on any number of threads."""
+    for batch in found:
+        if size and batch.consumed and not collector.labelled:
+            collector.expected_rows = batch.rows * size // batch.consumed
+        yield batch
 
 
 def _paired_labels(examples: Examples) -> Coded:

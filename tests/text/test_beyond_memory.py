@@ -8,10 +8,12 @@ from scipy import sparse
 import fastlin
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
 from fastlin.data.blocks import pointers, take
-from fastlin.data.spill import Collector, OnDisk
+from fastlin.data.disk import OnDisk
+from fastlin.data.spill import Collector
 from fastlin.data.store import Rows
 from fastlin.kernels.sparse import Csr
 from fastlin.options import TextOptions
+from fastlin.solvers import dual
 from fastlin.training.intake import Examples, Intake
 
 pytestmark = pytest.mark.kernels
@@ -63,6 +65,39 @@ def test_any_index_value_and_labels_come_back_from_disk(seed):
     np.testing.assert_equal(
         [*X, *rest], [indptr, indices, values, label_ptr, labels, np.arange(600)]
     )
+
+
+@pytest.mark.parametrize(("expected", "spills"), [(0, False), (1900, False), (2500, True)])
+def test_rows_that_will_far_outgrow_the_budget_go_to_disk_early(expected, spills):
+    collector = Collector(60_000, None, expected, 1)  # Room for 1,000 of these rows.
+    collector.add_labels(np.arange(901), np.zeros(900, np.uint32), np.ones(900, np.float32), 1)
+    for _ in range(9):
+        collector.add_rows(Csr(np.arange(101), np.ones(100, np.uint32), np.ones(100, np.float32)))
+    shelf = collector.finish()
+    assert (isinstance(shelf, OnDisk), sum(map(len, shelf.spans))) == (spills, 900)
+
+
+@pytest.mark.parametrize("memory", ["1MB", None])
+@pytest.mark.parametrize(("gap", "further"), [(1, set()), (0.02, {20_000})])
+def test_a_sample_can_end_a_large_fit_and_holds_the_held_out_rows(
+    gap, further, memory, monkeypatch
+):
+    visits, sweep = [], dual._sweep
+
+    def watched(rows, *arguments):
+        visits.append({(it.key, row) for it in rows.pieces() for row in it.order.tolist()})
+        return sweep(rows, *arguments)
+
+    texts, labels = TEXTS, np.array(LABELS) == LABELS[0]
+    plain = TextClassifier(memory=memory).fit(texts, labels)
+    for name, value in {"_SAMPLE": 4000, "_FINAL_GAP": gap, "_sweep": watched}.items():
+        monkeypatch.setattr(dual, name, value)
+    sampled = TextClassifier(memory=memory).fit(texts, labels)
+    sizes = list(map(len, visits))
+    assert (sizes[:3], set(sizes[3:])) == ([19_000, 19_000, 4000], further)
+    assert len(visits[0] | visits[2]) == 20_000
+    test = TEST[0], np.array(TEST[1]) == LABELS[0]
+    assert sampled.score(*test) == pytest.approx(plain.score(*test), abs=0.01)
 
 
 @pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM(), LinearClassifier("softmax")])
