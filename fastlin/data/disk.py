@@ -18,6 +18,7 @@ from fastlin.data.store import Change, Notes
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.records import HEAD, pack_rows, unpack_rows
 from fastlin.kernels.sparse import Block, Csr
+from fastlin.kernels.vectors import LANES
 from fastlin.threads import imap, thread_count
 
 Folder = str | os.PathLike[str] | None
@@ -75,9 +76,9 @@ def write_pages(files: list[File], block: Block, pages: list[Array], turn: int) 
     entries, labels = (
         pointers(it[order + 1] - it[order]) for it in (block.X.indptr, block.label_ptr)
     )
-    words = np.empty(HEAD * len(order) + labels[-1] + 2 * entries[-1], np.uint32)
+    words = np.empty(HEAD * len(order) + labels[-1] + 2 * entries[-1] + LANES, np.uint32)
     bounds, number = np.zeros(len(order) + 1, np.int64), turn % len(files)
-    pack_rows(block, order, words, bounds[1:])
+    pack_rows(block, order, words, words.view(np.uint8), bounds[1:])
     offsets = files[number].write(words[: bounds[-1]]) + words.itemsize * bounds[starts[:-1]]
     sizes = np.diff([bounds[starts], starts, entries[starts], labels[starts]])
     return np.column_stack([np.full(len(pages), number), offsets, *sizes])
@@ -88,9 +89,10 @@ def _read_pages(files: list[File], table: Array) -> Block:
     indices, values = np.empty((2, entries), np.uint32)
     X = Csr(np.zeros(rows + 1, np.int64), indices, values.view(np.float32))
     block = Block(X, X.indptr.copy(), np.empty(labels, np.uint32), np.empty(rows, np.float32))
-    words, row = np.empty(table[:, _WORDS].max(), np.uint32), 0
+    words = np.empty(table[:, _WORDS].max(), np.uint32)
+    data, row = words.view(np.uint8), 0
     for number, offset, size in table[:, :_ROWS].tolist():
-        row = unpack_rows(files[number].read(offset, words[:size]), block, row)
+        row = unpack_rows(files[number].read(offset, words[:size]), data, block, row)
     return block
 
 

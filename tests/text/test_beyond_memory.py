@@ -23,6 +23,11 @@ LABELS, TEXTS = map(
 TEST = topics(3000, seed=1, signal=0.1)
 
 
+def pairs(X, row):
+    span = slice(*X.indptr[row : row + 2])
+    return sorted(zip(X.indices[span].tolist(), X.values[span].tolist(), strict=True))
+
+
 def test_blocks_on_disk_hold_every_row_once_and_are_fair_samples():
     examples = Examples([*TEXTS[:-1], "again " * 300], LABELS, np.arange(20_000))
     small, whole = (
@@ -37,21 +42,19 @@ def test_blocks_on_disk_hold_every_row_once_and_are_fair_samples():
     for _, block, _ in small.pieces():
         assert np.bincount(block.labels).min() > 0.25 * len(block.labels)
         for at, row in enumerate(block.weights.astype(int)):
-            ours, theirs = (
-                slice(*block.X.indptr[at : at + 2]),
-                slice(*expected.X.indptr[row : row + 2]),
-            )
-            assert block.X.indices[ours].tolist() == expected.X.indices[theirs].tolist()
-            assert block.X.values[ours].tolist() == expected.X.values[theirs].tolist()
+            assert pairs(block.X, at) == pairs(expected.X, row)
             assert block.labels[at] == expected.labels[row]
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_index_value_and_labels_come_back_from_disk(seed):
     random = np.random.default_rng(seed)
-    indptr, label_ptr = (pointers(random.integers(0, most, 600)) for most in (5, 4))
-    indices = random.choice(np.uint32([0, 1, 77, 2**24 - 1, 2**24, 2**32 - 1]), indptr[-1])
-    values = random.choice(np.float32([0, 1, 1, 2, 255, 256, -1, 0.5, 3e38, 1e-40]), indptr[-1])
+    indptr, label_ptr = (pointers(random.integers(0, most, 600)) for most in (40, 4))
+    size, odd = indptr[-1], random.random((2, indptr[-1])) < 0.02  # Odd ones fit no single word.
+    indices = random.choice(np.uint32([0, 1, 255, 256, 2**16 - 1, 2**16, 2**24 - 1]), size)
+    indices[odd[0]] = random.choice(np.uint32([2**24, 2**32 - 1]), odd[0].sum())
+    values = random.choice(np.float32([1, 1, 1, 2, 129, 256]), size)
+    values[odd[1]] = random.choice(np.float32([0, 257, -1, 0.5, 1.5, 3e38, 1e-40]), odd[1].sum())
     labels = random.integers(0, 2**32, label_ptr[-1], np.uint32)
     collector = Collector(2000, None, 0, 2)
     collector.add_labels(label_ptr, labels, np.arange(600, dtype=np.float32), 3)
@@ -62,9 +65,9 @@ def test_any_index_value_and_labels_come_back_from_disk(seed):
     assert isinstance(shelf, OnDisk)
     block = Rows.of(shelf, 0, 1).gather()
     X, *rest = take(block, block.weights.argsort())
-    np.testing.assert_equal(
-        [*X, *rest], [indptr, indices, values, label_ptr, labels, np.arange(600)]
-    )
+    np.testing.assert_equal(rest, [label_ptr, labels, np.arange(600)])
+    for row in range(600):
+        assert pairs(X, row) == pairs(Csr(indptr, indices, values), row)
 
 
 @pytest.mark.parametrize(("expected", "spills"), [(0, False), (1900, False), (2500, True)])
