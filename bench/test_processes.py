@@ -4,9 +4,11 @@ import json
 import os
 import random
 import signal
+import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 
 import fasttext
 import joblib
@@ -105,39 +107,48 @@ def rows_of(folder):
             yield from map(json.loads, file)
 
 
-def train(folder, memory, data, tmp_path):
-    cost = processes.fastlin("train", folder, "-o", tmp_path / "model", "--memory", memory)
+def train(folder, memory, tmp_path):
+    return processes.fastlin("train", folder, "-o", tmp_path / "model", "--memory", memory)
+
+
+def trained(job, cost, data, tmp_path):
     tested = processes.fastlin("test", tmp_path / "model", data / "imdb" / "test.tsv.gz", "--json")
-    row = {"job": f"train on {folder.name}, --memory {memory}", "seconds": cost.seconds}
-    return row | {
-        "peak MB": cost.megabytes,
-        "accuracy %": 100 * json.loads(tested.output)["accuracy"],
-    }
+    row = {"job": job, "seconds": cost.seconds, "peak MB": cost.megabytes}
+    return row | {"accuracy %": 100 * json.loads(tested.output)["accuracy"]}
 
 
 @pytest.mark.slow
 def test_a_gigabyte(corpus, data, race, report, shard_folder, tmp_path):
-    folder = shard_folder(1)
-    rows = [train(folder, memory, data, tmp_path) for memory in ("8GB", "256MB")]
-    cost = processes.fastlin("predict", tmp_path / "model", folder, "-o", tmp_path / "scored")
-    rows.append({"job": "predict -o on 1GB", "seconds": cost.seconds, "peak MB": cost.megabytes})
+    def add(row, peer, seconds):
+        row |= {"peer": peer, "peer's seconds": seconds, "x peer": seconds / row["seconds"]}
+        report("Beyond memory", [row])
 
+    folder = shard_folder(1)
     lines = [vw_line(row["text"], 1 if row["label"] == "pos" else -1) for row in rows_of(folder)]
     random.Random(0).shuffle(lines)
     (tmp_path / "big.vw").write_text("".join(lines))
+    vw = partial(run_vw, f"-d {tmp_path}/big.vw --ngram 2 --loss_function logistic -b 22")
+    for memory in "8GB", "256MB":
+        turns = [(train(folder, memory, tmp_path), race({"": vw}, 1)[""]) for _ in range(5)]
+        cost, theirs = (statistics.median_low(own) for own in zip(*turns, strict=True))
+        row = trained(f"train on 1GB, --memory {memory}", cost, data, tmp_path)
+        add(row | {"turns won of 5": sum(it.seconds < vw for it, vw in turns)}, "VW", theirs)
+
+    cost = processes.fastlin("predict", tmp_path / "model", folder, "-o", tmp_path / "scored")
     lines = [spaced(line.partition("| ")[2]) for line in lines]
     peer = contestant(FAST[1], tmp_path, corpus("imdb", "train"), ([], []))
     model = fasttext.train_supervised(peer.path, **peer.options)
-    runners = {
-        "VW": lambda: run_vw(f"-d {tmp_path}/big.vw --ngram 2 --loss_function logistic -b 22"),
-        "fastText": lambda: model.predict(lines),
-    }
-    times = race(runners, 1)
-    for row, who in zip(rows, ("VW", "VW", "fastText"), strict=True):
-        row |= {"peer": who, "peer's seconds": times[who], "x peer": times[who] / row["seconds"]}
-    report("Beyond memory", rows)
+    row = {"job": "predict -o on 1GB", "seconds": cost.seconds, "peak MB": cost.megabytes}
+    add(row, "fastText", race({"": lambda: model.predict(lines)}, 1)[""])
 
 
 @pytest.mark.slow
 def test_ten_gigabytes(data, report, shard_folder, tmp_path):
-    report("Beyond memory", [train(shard_folder(10), "256MB", data, tmp_path)])
+    """Both sizes are read from the disk, since only the smaller may fit in the system's cache."""
+    for folder in map(shard_folder, (1, 10)):
+        os.sync()
+        for path in folder.iterdir():
+            with open(path) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        job = f"train on {folder.name} from the disk, --memory 256MB"
+        report("Beyond memory", [trained(job, train(folder, "256MB", tmp_path), data, tmp_path)])
