@@ -50,11 +50,12 @@ def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
 
 def _partition(path: str, stored: list[str], request: Request) -> dict[str, str | None]:
     """The label's column, if a writer that partitioned by it moved it to a folder, `label=spam`."""
-    wanted = "label" if request.options.label is None else str(request.options.label).casefold()
-    if wanted not in map(str.casefold, stored):
+    asked = request.options.label
+    wanted = {"label", "labels"} if asked is None else {str(asked).casefold()}
+    if wanted.isdisjoint(map(str.casefold, stored)):
         for folder in PurePath(os.path.abspath(path)).parents:
             key, equals, value = (unquote(os.fsencode(it)) for it in folder.name.partition("="))
-            if equals and key.casefold() == wanted:
+            if equals and key.casefold() in wanted:
                 return {key: None if value == _NULL_PARTITION else value}
     return {}
 
