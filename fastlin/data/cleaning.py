@@ -51,7 +51,7 @@ class Cleaner:
             labels = _plain(labels, places, faults)
             if not self._separator or labels.type != pa.string():
                 return self._settled(labels, places, faults)
-            labels = _split(labels, self._separator)
+            labels = split_labels(labels, self._separator)
             _blame(faults, places[np.diff(arrays.offsets(labels)) == 0], _MISSING)
         _blame(faults, places[_is_null(labels)], _MISSING)
         counts = np.where(_is_null(labels), 0, arrays.to_numpy(labels.value_lengths(), np.int64))
@@ -100,7 +100,7 @@ def _plain(labels: pa.Array, places: Ints, faults: Faults) -> pa.Array:
     return pa.nulls(len(labels), pa.string())
 
 
-def _split(labels: pa.Array, separator: str) -> pa.Array:
+def split_labels(labels: pa.Array, separator: str) -> pa.Array:
     parts = pc.split_pattern(labels, separator)
     names = pc.utf8_trim_whitespace(parts.flatten())
     keep = np.diff(arrays.offsets(names)) > 0

@@ -8,16 +8,18 @@ import pyarrow.compute as pc
 
 from fastlin.data import arrays
 from fastlin.data.arrays import Mask
+from fastlin.data.cleaning import split_labels
 from fastlin.data.rows import Batch, Parsed, Request, filled, lines_of
 from fastlin.data.streams import Stream
 from fastlin.options import MAX_FEATURES
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _ROW = rf"^[^\s\v:]*(\s+\d{{1,18}}:{_NUMBER})*\s*$"  # Arrow splits at \v, which \s omits.
+_MISSING = "the label is missing; give the row one, or allow none with --label-separator ','"
 
 
 def read_libsvm(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
-    several = False
+    separator = request.options.label_separator
     for lines, faults in lines_of(stream, request.options.encoding):
         rows, numbers = filled(lines)
         if b"#" in lines.data or b"qid:" in lines.data:
@@ -29,20 +31,16 @@ def read_libsvm(stream: Stream, head: bytes, request: Request) -> Iterator[Parse
         shape = "the line is not LIBSVM; write it as label index:value index:value"
         faults |= dict.fromkeys(numbers[~good].tolist(), shape)
         batch, problems = _parse(rows.filter(arrays.to_arrow(good)), request)
-        if batch.labels is not None and not request.options.label_separator:
-            several = several or b"," in arrays.content(batch.labels).to_pybytes()
-            batch = batch._replace(labels=_lists(batch.labels)) if several else batch
+        if (labels := batch.labels) is not None:
+            if not separator and b"," in arrays.content(labels).to_pybytes():
+                separator = ","
+            if separator:  # Then a line that starts with a pair has no labels.
+                batch = batch._replace(labels=split_labels(labels, separator))
+            else:
+                problems[_MISSING] = np.diff(arrays.offsets(labels)) == 0
         for problem, bad in problems.items():
             faults |= dict.fromkeys(numbers[good][bad].tolist(), problem)
         yield Parsed(batch, numbers[good], faults, stream.consumed)
-
-
-def _lists(labels: pa.Array) -> pa.Array:
-    """Where commas separate labels, a line that starts with a pair has none."""
-    some = np.diff(arrays.offsets(labels)) > 0
-    parts = pc.split_pattern(labels, ",")
-    counts = np.diff(arrays.offsets(parts)) * some
-    return arrays.lists(parts.filter(arrays.to_arrow(some)).flatten(), counts)
 
 
 def _parse(rows: pa.Array, request: Request) -> tuple[Batch, dict[str, Mask]]:

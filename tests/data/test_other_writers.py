@@ -18,6 +18,14 @@ def test_libsvm_rows_with_no_label_among_rows_with_several(tmp_path):
     np.testing.assert_array_equal(matrix.toarray(), X)
 
 
+def test_libsvm_rows_with_no_label_before_any_comma(tmp_path):
+    (tmp_path / "a.svm").write_text(" 1:1\n2 1:1\n")
+    with pytest.raises(ValueError, match=r"line 1: the label is missing.*--label-separator"):
+        list(fastlin.read(tmp_path / "a.svm"))
+    [(_, labels)] = fastlin.read(tmp_path / "a.svm", label_separator=",")
+    assert labels == [[], ["2"]]
+
+
 @pytest.mark.parametrize(("line", "problem"), [(" 2:1", "missing"), ("1\v2 1:2", "not LIBSVM")])
 def test_bad_libsvm_labels(tmp_path, line, problem):
     (tmp_path / "a.svm").write_text(f"1 1:1\n{line}\n0 3:4\n")
@@ -57,10 +65,18 @@ def test_parquet_partitioned_by_label(tmp_path, key, label):
     assert [batch.columns.column_names for batch in found] == [["text", "url"]] * 3
 
 
-@pytest.mark.parametrize(("folder", "column"), [("label=no", "LABEL"), ("lang=no", "category")])
+@pytest.mark.parametrize(
+    ("folder", "column"), [("label=no", "LABEL"), ("label=no", "labels"), ("lang=no", "category")]
+)
 def test_a_partition_leaves_a_stored_label_alone(tmp_path, folder, column):
     (tmp_path / folder).mkdir()
     pq.write_table(pa.table({"text": ["a"], column: ["yes"]}), tmp_path / folder / "0.parquet")
+    assert pairs(fastlin.read(tmp_path)) == [("a", "yes")]
+
+
+def test_a_partition_by_label_wins_over_a_column_that_only_might_be_one(tmp_path):
+    table = pa.table({"text": ["a"], "lang": ["en"], "label": ["yes"]})
+    pq.write_to_dataset(table, tmp_path, partition_cols=["label"])
     assert pairs(fastlin.read(tmp_path)) == [("a", "yes")]
 
 
