@@ -13,11 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.cluster.tasks import Held, Tasks
-from fastlin.data.blocks import join, take
+from fastlin.data.blocks import bytes_held, join, take
 from fastlin.kernels.sparse import Block
 
 _HANDS = 20  # Blocks that one group is dealt to.
-_ENTRY_BYTES, _ROW_BYTES, _CLASS_BYTES = 8, 24, 4
 
 
 class Pack(NamedTuple):
@@ -25,9 +24,8 @@ class Pack(NamedTuple):
     rows: int
     entries: float  # An estimate, once it has been dealt.
 
-    def size(self, classes: int) -> float:
-        """Its bytes, with the dual variables that its rows will have."""
-        return self.entries * _ENTRY_BYTES + self.rows * (_ROW_BYTES + _CLASS_BYTES * classes)
+    def size(self, classes: int) -> int:
+        return bytes_held(round(self.entries), self.rows, classes)
 
 
 def deal(

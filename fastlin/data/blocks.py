@@ -19,6 +19,11 @@ def join_pointers(parts: Iterable[Array]) -> Array:
     return pointers(np.concatenate([np.zeros(0, np.int64), *map(np.diff, parts)]))
 
 
+def bytes_held(entries: int, rows: int, classes: int) -> int:
+    """The memory of labelled rows in training, with their dual variables and visiting order."""
+    return 8 * entries + (48 + 4 * classes) * rows
+
+
 class Pile:
     """A CSR matrix that grows by rows. Room that is reserved but not yet filled takes no memory."""
 
@@ -49,7 +54,7 @@ class Pile:
         added = Csr(
             X.indptr, self._indices[start : self.entries], self._values[start : self.entries]
         )
-        added.indices[:], added.values[:] = X.indices, X.values
+        added.indices[:], added.values[:] = X.indices, X.values  # NumPy skips a copy onto itself.
         return added
 
     def drain(self) -> Csr:

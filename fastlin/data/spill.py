@@ -3,6 +3,7 @@
 Beyond it two piles take turns: one is filled while the other is shuffled and written.
 """
 
+from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,7 +11,7 @@ from itertools import count
 
 import numpy as np
 
-from fastlin.data.blocks import Pile, join_pointers
+from fastlin.data.blocks import Pile, bytes_held, join_pointers
 from fastlin.data.disk import PAGES, File, Folder, OnDisk, write_pages
 from fastlin.data.store import InMemory, Shelf
 from fastlin.kernels.numbers import Array
@@ -20,11 +21,10 @@ _PILE_BYTES = 2**26  # At most, of each of the two.
 _PILE_PAGES = 4 * PAGES
 _GROUP = 8  # Pages in one write.
 _WRITERS = 2  # Each has a file, since a file takes one write at a time.
-_ENTRY_BYTES, _ROW_BYTES, _CLASS_BYTES = 8, 48, 4
 
 
 def _pile(size: int, expected_rows: int = 2**40) -> Pile:
-    return Pile(expected_rows, min(size // _ENTRY_BYTES + 2**20, 2**30))
+    return Pile(expected_rows, min(size // bytes_held(1, 0, 0) + 2**20, 2**30))
 
 
 class Collector:
@@ -39,34 +39,43 @@ class Collector:
         self._writers = ThreadPoolExecutor(_WRITERS, thread_name_prefix="fastlin-disk")
         self._tables: list[Array] = []
         self._coming: Iterator[Array] = iter(())  # The tables of pages that are being written.
-        self.expected_rows = expected_rows
-        self._classes = self.labelled = self.rows = 0
+        # What came with labels counts only once their rows are here, since more threads read
+        # further ahead, and the result must not depend on them.
+        self._news: deque[tuple[int, int, float]] = deque()
+        self._classes, self._share = 0, 1.0
+        self.labelled = self.rows = 0
 
-    def add_labels(self, ptr: Array, labels: Array, weights: Array, classes: int) -> None:
+    def add_labels(
+        self, ptr: Array, labels: Array, weights: Array, classes: int, share: float = 1
+    ) -> None:
+        """With these, `classes` have been seen, and at most this `share` of the input."""
         self._labels.append((ptr, labels, weights))
-        self.labelled, self._classes = self.labelled + len(weights), classes
+        self._news.append((self.labelled, classes, share))
+        self.labelled += len(weights)
 
     def add_rows(self, X: Csr) -> Csr:
         """Copy rows in, and return the copy, which may be changed until the next call."""
         if self.size() > self._pile_bytes and (self._files or self._outgrows_budget()):
             self._spill()
         self.rows += len(X.indptr) - 1
+        while self._news and self._news[0][0] < self.rows:
+            _, self._classes, self._share = self._news.popleft()
         return self._pile.add(X)
 
     def finish(self) -> Shelf:
         if not self._files:
             return InMemory(self._labelled(self._pile.finish()))
-        self._spill()
-        return OnDisk.of(self._files, np.concatenate([*self._tables, *self._coming]), self._n_jobs)
+        with self._writers:
+            self._spill()
+            self._tables += self._coming
+        return OnDisk.of(self._files, np.concatenate(self._tables), self._n_jobs)
 
     def size(self) -> int:
-        """The bytes of the rows in memory, with the dual variables that they will have."""
-        row_bytes = _ROW_BYTES + _CLASS_BYTES * self._classes
-        return self._pile.entries * _ENTRY_BYTES + self._pile.rows * row_bytes
+        return bytes_held(self._pile.entries, self._pile.rows, self._classes)
 
     def _outgrows_budget(self) -> bool:
         """Already, or by so much in the end that it is no use to fill the budget first."""
-        return self.size() * max(1, self.expected_rows / self.rows / 2) > self._budget
+        return self.size() > self._budget * min(1, 2 * self._share)
 
     def _labelled(self, X: Csr) -> Block:
         """Give rows the labels that have waited longest."""

@@ -63,8 +63,8 @@ def check_room(options: TextOptions, features: int, classes: int, multilabel: bo
 class Intake:
     """One reading. Features and classes are numbered in order of first sight."""
 
-    def __init__(self, options: TextOptions, nonnegative: bool) -> None:
-        self.options, self._nonnegative = options, nonnegative
+    def __init__(self, options: TextOptions, nonnegative: bool, in_order: bool = False) -> None:
+        self.options, self._nonnegative, self._in_order = options, nonnegative, in_order
         self.vocabulary, self.classes = Vocabulary(1), Classes()
         self.sizes: Array = np.zeros(0)  # The weight of each class's rows.
         self.weight = 0.0
@@ -82,8 +82,8 @@ class Intake:
                 raise TypeError("a corpus brings its own labels, and takes no sample_weight")
             collector = Collector(budget, options.spill_folder, 0, options.n_jobs)
             with progress.reading("Reading", size := disk_size(data)) as advance:
-                found = _foreseen(batches(data, labelled=True), size, collector)
-                self.take_batches(found, collector, advance)
+                size = None if self._in_order else size  # Spilling on a forecast would shuffle.
+                self.take_batches(batches(data, labelled=True), collector, advance, size)
         else:
             coded, self.matrix = _paired_labels(examples), examples.matrix
             budget = 2**40 if self.matrix else budget  # A matrix is in memory already.
@@ -97,8 +97,11 @@ class Intake:
         paired(collector.rows, collector.labelled)
         return collector.finish() if collector.rows else None
 
-    def take_batches(self, found: Iterator[Batch], collector: Collector, advance: Any) -> None:
-        self._add(self._from_files(found, collector, advance), collector, None)
+    def take_batches(
+        self, found: Iterator[Batch], collector: Collector, advance: Any, size: int | None = None
+    ) -> None:
+        """`size` is what the batches' `consumed` will add up to, if that is known."""
+        self._add(self._from_files(found, collector, advance, size), collector, None)
 
     def _add(self, parts: Iterator[Csr], collector: Collector, advance: Any) -> None:
         for X in parts:
@@ -116,21 +119,25 @@ class Intake:
             if advance:
                 advance(len(X.indptr) - 1, 0)
 
-    def _add_labels(self, coded: Coded, weights: Array, collector: Collector) -> None:
+    def _add_labels(
+        self, coded: Coded, weights: Array, collector: Collector, share: float = 1
+    ) -> None:
         labels, counts = self.classes.number(coded.names)[coded.codes], np.diff(coded.ptr)
         sizes = np.bincount(labels, np.repeat(weights, counts), len(self.classes.names))
         self.sizes = sizes + np.pad(self.sizes, (0, len(sizes) - len(self.sizes)))
         self.weight += weights.sum(dtype=float)
         self.multilabel |= bool((counts != 1).any())
-        collector.add_labels(coded.ptr, labels, weights, len(sizes))
+        collector.add_labels(coded.ptr, labels, weights, len(sizes), share)
 
     def _from_files(
-        self, found: Iterator[Batch], collector: Collector, advance: Any
+        self, found: Iterator[Batch], collector: Collector, advance: Any, size: int | None
     ) -> Iterator[Csr]:
         def labelled() -> Iterator[Any]:
+            consumed = 0
             for batch in found:
-                coded = code_labels(batch.labels)
-                self._add_labels(coded, np.ones(coded.rows, np.float32), collector)
+                coded, consumed = code_labels(batch.labels), consumed + batch.consumed
+                share = consumed / size if size and consumed else 1
+                self._add_labels(coded, np.ones(coded.rows, np.float32), collector, share)
                 advance(coded.rows, batch.consumed)
                 if collector.labelled > coded.rows and self.matrix != (batch.texts is None):
                     raise ValueError("LIBSVM files and files of text can't be trained on together")
@@ -149,14 +156,6 @@ class Intake:
             self.vocabulary = Vocabulary(self.options.n_features)
             pieces: Iterator[Chunk] = chain.from_iterable(map(chunks, chain([first], stream)))
             yield from hashed(pieces, self.options)
-
-
-def _foreseen(found: Iterator[Batch], size: int | None, collector: Collector) -> Iterator[Batch]:
-    """Guess the number of rows from the first batch, which is the same on any number of threads."""
-    for batch in found:
-        if size and batch.consumed and not collector.labelled:
-            collector.expected_rows = batch.rows * size // batch.consumed
-        yield batch
 
 
 def _paired_labels(examples: Examples) -> Coded:

@@ -59,7 +59,8 @@ def read_batch(
     coming: Any = None,
 ) -> Reading:
     """Read rows to add to an `earlier` model, if any. Some classes may be named as `coming`."""
-    intake = Intake(text, nonnegative=not isinstance(learner, LinearOptions))
+    linear = isinstance(learner, LinearOptions)
+    intake = Intake(text, nonnegative=not linear, in_order=not getattr(learner, "shuffle", True))
     if (rows := read(intake, examples, _seed(learner))) is None:
         raise ValueError("there are no rows to train on")
     _check(intake, examples, earlier)

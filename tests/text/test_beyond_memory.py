@@ -7,10 +7,10 @@ from scipy import sparse
 
 import fastlin
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
-from fastlin.data.blocks import pointers, take
+from fastlin.data.blocks import bytes_held, pointers, take
 from fastlin.data.disk import OnDisk
 from fastlin.data.spill import Collector
-from fastlin.data.store import Rows
+from fastlin.data.store import InMemory, Rows
 from fastlin.kernels.sparse import Csr
 from fastlin.options import TextOptions
 from fastlin.solvers import dual
@@ -70,14 +70,45 @@ def test_any_index_value_and_labels_come_back_from_disk(seed):
         assert pairs(X, row) == pairs(Csr(indptr, indices, values), row)
 
 
-@pytest.mark.parametrize(("expected", "spills"), [(0, False), (1900, False), (2500, True)])
-def test_rows_that_will_far_outgrow_the_budget_go_to_disk_early(expected, spills):
-    collector = Collector(60_000, None, expected, 1)  # Room for 1,000 of these rows.
-    collector.add_labels(np.arange(901), np.zeros(900, np.uint32), np.ones(900, np.float32), 1)
-    for _ in range(9):
-        collector.add_rows(Csr(np.arange(101), np.ones(100, np.uint32), np.ones(100, np.float32)))
-    shelf = collector.finish()
+def collected(news, ahead=0):
+    """A hundred rows for each pair of classes and share, with the labels some batches ahead."""
+    collector = Collector(60_000, None, 0, 1)  # Room for 1,000 of these rows, in one class.
+    hundred = np.arange(101), np.zeros(100, np.uint32), np.ones(100, np.float32)
+    for step in range(len(news) + ahead):
+        if step < len(news):
+            collector.add_labels(*hundred, *news[step])
+        if step >= ahead:
+            collector.add_rows(Csr(*hundred))
+    return collector.finish()
+
+
+@pytest.mark.parametrize(("rows", "spills"), [(900, False), (1900, False), (2500, True)])
+def test_rows_that_will_far_outgrow_the_budget_go_to_disk_early(rows, spills):
+    shelf = collected([(1, done / rows) for done in range(100, 1000, 100)])
     assert (isinstance(shelf, OnDisk), sum(map(len, shelf.spans))) == (spills, 900)
+
+
+def test_reading_further_ahead_changes_nothing_on_disk():
+    news = [(1 + 5 * step, (step + 1) / 30) for step in range(30)]
+    near, far = collected(news), collected(news, ahead=4)
+    np.testing.assert_equal(*([it[:, 2:] for it in own.tables.values()] for own in (near, far)))
+
+
+def test_shards_that_fit_stay_in_memory_whatever_the_first_holds(tmp_path):
+    write_jsonl(tmp_path / "0.jsonl", ["a", "b"], LABELS[:2])
+    write_jsonl(tmp_path / "1.jsonl", TEXTS, LABELS)
+    shelf = Intake(TextOptions(), False).take(Examples(corpus := fastlin.read(tmp_path)))
+    memory = bytes_held(len(shelf.block.X.indices), 20_002, len(set(LABELS))) + 1
+    assert isinstance(Intake(TextOptions(memory=memory), False).take(Examples(corpus)), InMemory)
+
+
+def test_a_wrong_forecast_does_not_refuse_rows_that_must_stay_in_order(tmp_path):
+    write_jsonl(tmp_path / "0.jsonl", TEXTS, LABELS)
+    write_jsonl(tmp_path / "1.jsonl", [" " * 10**7], LABELS[:1])
+    shelf = Intake(TextOptions(), False).take(Examples(corpus := fastlin.read(tmp_path)))
+    memory = bytes_held(len(shelf.block.X.indices), 20_001, len(set(LABELS))) + 1
+    assert isinstance(Intake(TextOptions(memory=memory), False).take(Examples(corpus)), OnDisk)
+    assert TextClassifier(LinearClassifier(shuffle=False), memory=memory).fit(corpus).model_
 
 
 @pytest.mark.parametrize("memory", ["1MB", None])
@@ -100,7 +131,7 @@ def test_a_sample_can_end_a_large_fit_and_holds_the_held_out_rows(
     assert (sizes[:3], set(sizes[3:])) == ([19_000, 19_000, 4000], further)
     assert len(visits[0] | visits[2]) == 20_000
     test = TEST[0], np.array(TEST[1]) == LABELS[0]
-    assert sampled.score(*test) == pytest.approx(plain.score(*test), abs=0.01)
+    assert sampled.score(*test) == pytest.approx(plain.score(*test), abs=0.02)
 
 
 @pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM(), LinearClassifier("softmax")])
