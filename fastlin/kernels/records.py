@@ -8,7 +8,7 @@ where its zeros start. A row with an entry that fits no such word has plain indi
 
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.numbers import Array, f32, i32, i64, u32
-from fastlin.kernels.sparse import Block, entries, prefetch_rows
+from fastlin.kernels.sparse import Block, entries, prefetch_onward, prefetch_rows
 from fastlin.kernels.tokens import first_bits, set_bits
 from fastlin.kernels.vectors import (
     LANES,
@@ -117,6 +117,7 @@ def unpack_rows(words: Array, data: Array, block: Block, row: int) -> int:
         block.label_ptr[row + 1] = block.label_ptr[row] + count
         copy(block.labels, block.label_ptr[row], words[at + HEAD : start])
         (indices, values), body = entries(block.X, row), words[start:]
+        prefetch_onward(indices, values)
         if three == _PLAIN:
             copy(indices, 0, body[:size])
             for j in range(size):

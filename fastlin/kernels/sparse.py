@@ -22,7 +22,7 @@ from fastlin.kernels.vectors import (
 
 _AHEAD = 32  # Entries between asking for a row of weights and using it.
 _LINE = 16  # Four-byte items in a cache line.
-_FORESEEN = 1024  # Entries of the next row to ask for.
+_FORESEEN = 1024  # Entries of coming rows to ask for.
 
 
 class Csr(NamedTuple):
@@ -48,6 +48,14 @@ def table_width(classes: int, multilabel: bool) -> int:
 def entries(X: Csr, row: int) -> tuple[Array, Array]:
     start, stop = X.indptr[row], X.indptr[row + 1]
     return X.indices[start:stop], X.values[start:stop]
+
+
+@inline
+def prefetch_onward(indices: Array, values: Array) -> None:
+    """Keep well ahead of rows that come in order. The CPU's own foresight ends with each page."""
+    for at in range(_FORESEEN, _FORESEEN + len(indices), _LINE):
+        prefetch(indices, at)
+        prefetch(values, at)
 
 
 @inline

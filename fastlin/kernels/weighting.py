@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.numbers import Array, f32, i64, log, u32, u64
-from fastlin.kernels.sparse import Block, Csr, entries
+from fastlin.kernels.sparse import Block, Csr, entries, prefetch_onward
 from fastlin.kernels.vectors import choose, greatest, least, like, prefetch
 
 COUNT, LOG, BINARY = range(3)
@@ -75,6 +75,7 @@ def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling, coming:
 def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
     for i in range(len(X.indptr) - 1):
         indices, values = entries(X, i)
+        prefetch_onward(indices, values)
         later = least(X.indptr[i] + _AHEAD, len(X.indices) - len(indices))
         weigh(indices, values, scale, scaling, X.indices[later:])
 
