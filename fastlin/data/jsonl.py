@@ -18,6 +18,7 @@ from fastlin.data.rows import Batch, Faults, Parsed, Request, filled, joined, li
 from fastlin.data.streams import Stream
 
 MAX_DEPTH = 200
+_BLOCK_BYTES = 2**18
 _TOO_DEEP = f"the JSON is nested past the limit of {MAX_DEPTH} levels; flatten it"
 _SAMPLE_ROWS = 100
 _TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
@@ -45,7 +46,8 @@ def read_jsonl(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed
         faults |= dict.fromkeys(numbers[depths].tolist(), _TOO_DEEP)
         if depths.any():
             rows, numbers = rows.filter(arrays.to_arrow(~depths)), numbers[~depths]
-        batch = _with_arrow(rows, fields) if fields and len(rows) else None
+        data = None if faults else lines.data
+        batch = _with_arrow(rows, data, fields) if fields and len(rows) else None
         batch = batch or _with_python(rows, numbers, fields or _Fields([("text",)], None), faults)
         batch = batch._replace(objects=rows if request.columns else None)
         yield Parsed(batch, numbers, faults, stream.consumed)
@@ -131,20 +133,22 @@ def _label_type(rows: pa.Array, keys: Keys) -> pa.DataType:
     return _TYPES.get(type(label), pa.string())
 
 
-def _with_arrow(rows: pa.Array, fields: _Fields) -> Batch | None:
+def _with_arrow(rows: pa.Array, lines: bytes | None, fields: _Fields) -> Batch | None:
+    """Given the rows as `lines` too, Arrow can cut them into blocks that stay in the cache."""
     # Arrow ignores line breaks. With these ends, as many objects as lines means one on each.
     if not pc.all(pc.and_(pc.starts_with(rows, "{"), pc.ends_with(rows, "}"))).as_py():
         return None
     types = dict.fromkeys(fields.texts, pa.string())
     if fields.label:
         types[fields.label] = _label_type(rows, fields.label)
-    data = arrays.content(rows)
+    data = lines or arrays.content(rows)
+    block = _BLOCK_BYTES + int(np.diff(arrays.offsets(rows)).max()) if lines else len(data) + 1
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=block),
             pyarrow.json.ParseOptions(pa.schema(_struct(types)), None, "ignore"),
-        )
+        ).combine_chunks()
         table.validate(full=True)
         found = {keys: table[keys[0]].chunk(0) for keys in types}
         found = {k: pc.struct_field(it, list(k[1:])) if k[1:] else it for k, it in found.items()}

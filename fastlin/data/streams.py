@@ -59,11 +59,21 @@ class _Counted(io.RawIOBase):
 
     def available(self) -> bytes:
         """A piece, or as much of one as a pipe has ready."""
-        parts = [self.read(PIECE_BYTES)]
-        goal = self.count - len(parts[0]) + PIECE_BYTES
+        size = PIECE_BYTES + self._rest_of_line(PIECE_BYTES - len(self.start))
+        goal, parts = self.count + size, [self.read(size)]
         while parts[-1] and self.count < goal and self._is_ready():
             parts.append(self.read(goal - self.count))
         return b"".join(parts)
+
+    def _rest_of_line(self, ahead: int) -> int:
+        """A piece that ends with its last line need not be copied to join the two."""
+        if not self._file.seekable():
+            return 0
+        here = self._file.tell()
+        self._file.seek(here + ahead)
+        rest = len(self._file.readline(HEAD_BYTES))
+        self._file.seek(here)
+        return rest
 
     def _is_ready(self) -> bool:
         try:
@@ -117,7 +127,8 @@ class Stream:
             stop = block.rfind(b"\n") + 1
             self._check_size(size + (block.find(b"\n") if stop else len(block)))
             if stop:
-                yield b"".join([*parts, memoryview(block)[:stop]]).removeprefix(mark)
+                lines = block if stop == len(block) else memoryview(block)[:stop]
+                yield b"".join([*filter(None, parts), lines]).removeprefix(mark)
                 parts, size, mark = [], 0, b""
             parts.append(block[stop:])
             size += len(block) - stop

@@ -14,7 +14,7 @@ import pytest
 
 import fastlin
 from fastlin import read
-from fastlin.data import delimited, streams
+from fastlin.data import delimited, jsonl, streams
 from fastlin.data.corpus import batches, disk_size, shards
 
 ROWS = [("good, fine", "007"), ("bad day", "NA"), ("très bien", "007"), ("so so", "NA")]
@@ -349,6 +349,17 @@ def test_standard_input_answers_each_line_at_once_without_heavy_imports():
             process.stdin.write(line + "\n")
             assert process.stdout.readline() == f"{[line]}\n"
         assert process.communicate()[0] == "set()\n"
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", " \n\n"])
+def test_arrow_reads_json_in_blocks_whatever_the_rows_sizes(end, monkeypatch):
+    monkeypatch.setattr(streams, "PIECE_BYTES", 2**20)
+    monkeypatch.setattr(jsonl, "_BLOCK_BYTES", 8)
+    monkeypatch.delattr(jsonl, "_with_python")
+    expected = [("é" * (n**3 % 500), [str(n), "x"]) for n in range(60)]
+    lines = (json.dumps({"text": text, "label": label}) + end for text, label in expected)
+    corpus = read(saved("a.jsonl", "".join(lines)))
+    assert [pair for batch in corpus for pair in zip(*batch, strict=True)] == expected
 
 
 @pytest.mark.parametrize("start", [0, 7, 2**17 - 240, 2**17 - 130, 2**17 - 60])
