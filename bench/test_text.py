@@ -50,6 +50,7 @@ def test_fit_and_predict(name, who, benchmark, corpus, race, results, tmp_path):
     rounds = 7 if who == "fastlin" else 3 if who in FAST else 1
     benchmark.group = f"fit {name}"
     benchmark.pedantic(runner.fit, rounds=rounds)
+    rounds = 1 if who == "scikit-learn" else 7  # A difference of two times needs many.
     times = race({"set-up": runner.get_ready(), "predict": runner.predict}, rounds)
     results.setdefault(name, {})[who] = {
         "fit": benchmark.stats["min"],
