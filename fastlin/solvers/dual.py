@@ -24,6 +24,7 @@ _GAP, _ROUGH_GAP = 0.1, 0.6
 _ROUGH_PASSES = 2  # At least. The first meets its rows untrained, so its gap says little.
 _FINAL_GAP = 0.2  # After a rough fit. On folds of six corpora, going on gained nothing.
 _SAMPLE = 50_000  # Rows: enough to judge the gap, and to dilute those that were held out.
+_EASY = 0.05  # Of rows mistaken. On noisier folds, a further pass gained up to 0.4 points.
 
 
 class _Plan(NamedTuple):
@@ -70,13 +71,14 @@ def _lanes(task: Task) -> int:
 
 
 def _next_rows(task: Task) -> Rows:
-    """After a rough fit on very many rows, a sample may show that no further pass is needed.
+    """After a rough fit on very many easy rows, a sample may show that no pass is needed.
 
     The first rows hold those that the rough fit left out, so every row is still learned.
     """
     by_gap = task.options.tol is None and task.options.max_iter is None
     follows_rough = task.weights.duals is not None and not task.done
-    if by_gap and follows_rough and task.rows.count >= 4 * _SAMPLE:
+    large = by_gap and follows_rough and task.rows.count >= 4 * _SAMPLE
+    if large and task.weights.history[-1]["zero_one_loss"] < _EASY:
         return task.rows.split(_SAMPLE)[0]
     return task.rows
 

@@ -112,9 +112,12 @@ def test_a_wrong_forecast_does_not_refuse_rows_that_must_stay_in_order(tmp_path)
 
 
 @pytest.mark.parametrize("memory", ["1MB", None])
-@pytest.mark.parametrize(("gap", "further"), [(1, set()), (0.02, {20_000})])
-def test_a_sample_can_end_a_large_fit_and_holds_the_held_out_rows(
-    gap, further, memory, monkeypatch
+@pytest.mark.parametrize(
+    ("gap", "easy", "third", "further"),
+    [(1, 0.5, 4000, set()), (0.02, 0.5, 4000, {20_000}), (1, 0.001, 20_000, set())],
+)
+def test_a_sample_can_end_a_large_easy_fit_and_holds_the_held_out_rows(
+    gap, easy, third, further, memory, monkeypatch
 ):
     visits, sweep = [], dual._sweep
 
@@ -124,11 +127,12 @@ def test_a_sample_can_end_a_large_fit_and_holds_the_held_out_rows(
 
     texts, labels = TEXTS, np.array(LABELS) == LABELS[0]
     plain = TextClassifier(memory=memory).fit(texts, labels)
-    for name, value in {"_SAMPLE": 4000, "_FINAL_GAP": gap, "_sweep": watched}.items():
+    changes = {"_SAMPLE": 4000, "_FINAL_GAP": gap, "_EASY": easy, "_sweep": watched}
+    for name, value in changes.items():
         monkeypatch.setattr(dual, name, value)
     sampled = TextClassifier(memory=memory).fit(texts, labels)
     sizes = list(map(len, visits))
-    assert (sizes[:3], set(sizes[3:])) == ([19_000, 19_000, 4000], further)
+    assert (sizes[:3], set(sizes[3:])) == ([19_000, 19_000, third], further)
     assert len(visits[0] | visits[2]) == 20_000
     test = TEST[0], np.array(TEST[1]) == LABELS[0]
     assert sampled.score(*test) == pytest.approx(plain.score(*test), abs=0.02)
