@@ -4,7 +4,7 @@ Each thread of the cluster is a lane, which takes its blocks in a chain of tasks
 results are then added in a tree.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, pairwise
@@ -53,7 +53,7 @@ class OnWorkers:
     def spans(self) -> list[range]:
         return list(self.blocks)
 
-    def load(self, spans: list[range]) -> Iterator[Block]:
+    def load(self, spans: list[range], wanted: Iterable[Array]) -> Iterator[Block]:
         return (self.blocks[span].future.result() for span in spans)
 
     def mapped(self, change: Change, consume: bool) -> "OnWorkers":

@@ -7,7 +7,7 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -84,7 +84,7 @@ def write_pages(files: list[File], block: Block, pages: list[Array], turn: int) 
     return np.column_stack([np.full(len(pages), number), offsets, *sizes])
 
 
-def _read_pages(files: list[File], table: Array) -> Block:
+def _read_pages(files: list[File], table: Array, wanted: Array) -> Block:
     rows, entries, labels = table[:, _ROWS:].sum(0)
     indices, values = np.empty((2, entries), np.uint32)
     X = Csr(np.zeros(rows + 1, np.int64), indices, values.view(np.float32))
@@ -92,8 +92,8 @@ def _read_pages(files: list[File], table: Array) -> Block:
     words = np.empty(table[:, _WORDS].max(), np.uint32)
     data, row = words.view(np.uint8), 0
     for number, offset, size in table[:, :_ROWS].tolist():
-        row = unpack_rows(files[number].read(offset, words[:size]), data, block, row)
-    return block
+        row = unpack_rows(files[number].read(offset, words[:size]), data, wanted, block, row)
+    return block._replace(X=Csr(X.indptr, X.indices[: X.indptr[-1]], X.values[: X.indptr[-1]]))
 
 
 class OnDisk(NamedTuple):
@@ -115,12 +115,13 @@ class OnDisk(NamedTuple):
     def spans(self) -> list[range]:
         return list(self.tables)
 
-    def load(self, spans: list[range]) -> Iterator[Block]:
+    def load(self, spans: list[range], wanted: Iterable[Array]) -> Iterator[Block]:
         threads = min(2, thread_count(self.n_jobs))  # More would hold more blocks in memory.
-        return imap(self._read, spans, threads)
+        tables = (self.tables[span] for span in spans)
+        return imap(self._read, zip(tables, wanted, strict=True), threads)
 
-    def _read(self, span: range) -> Block:
-        block = _read_pages(self.files, self.tables[span])
+    def _read(self, job: tuple[Array, Array]) -> Block:
+        block = _read_pages(self.files, *job)
         for change in self.changes:
             block = change(block)
         return block

@@ -1,7 +1,8 @@
 """Labelled rows as solvers see them, whether they are in memory, on disk or on a cluster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import tee
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -33,9 +34,10 @@ class Shelf(Protocol):
 
     @property
     def spans(self) -> list[range]: ...
-    def load(self, spans: list[range]) -> Iterator[Block]: ...
     def mapped(self, change: Change, consume: bool) -> "Shelf": ...
     def notes(self) -> Notes: ...
+    def load(self, spans: list[range], wanted: Iterable[Array]) -> Iterator[Block]:
+        """`wanted` has a mask for each span. Rows outside it may come with no entries."""
 
 
 class InMemory(NamedTuple):
@@ -46,7 +48,7 @@ class InMemory(NamedTuple):
     def spans(self) -> list[range]:
         return [range(self.first, self.first + len(self.block.weights))]
 
-    def load(self, spans: list[range]) -> Iterator[Block]:
+    def load(self, spans: list[range], wanted: Iterable[Array]) -> Iterator[Block]:
         return (self.block for _ in spans)
 
     def mapped(self, change: Change, consume: bool) -> "InMemory":
@@ -111,19 +113,28 @@ class Rows:
             and (self.start in span or (span.start - self.start) % self.stored < self.count)
         ]
 
-    def pieces(self, shuffle: int | None = None) -> Iterator[Piece]:
-        """Yield the rows in their own order, or in the one that `shuffle` numbers."""
+    def pieces(self, shuffle: int | None = None, noted: Notes | None = None) -> Iterator[Piece]:
+        """Yield the rows in their own order, or in the one that `shuffle` numbers.
+
+        Leave out those for which only zeros are `noted`.
+        """
         spans = self.spans()
         if shuffle is not None:
             spans = [spans[k] for k in self._random(0, shuffle).permutation(len(spans))]
-        for span, block in zip(spans, self.shelf.load(spans), strict=True):
-            order = np.arange(len(span))
-            if self.count < self.stored:
-                numbers = self._random(1, span.start).permutation(order) + span.start
-                order = order[(numbers - self.start) % self.stored < self.count]
+        masks, ahead = tee(self._wanted(span, noted) for span in spans)
+        for span, block, wanted in zip(spans, self.shelf.load(spans, ahead), masks, strict=True):
+            order = np.flatnonzero(wanted)
             if shuffle is not None:
                 self._random(2, shuffle, span.start).shuffle(order)
             yield Piece(span.start, block, order)
+
+    def _wanted(self, span: range, noted: Notes | None) -> Array:
+        note = None if noted is None else noted.get(span.start)
+        wanted = np.ones(len(span), bool) if note is None else np.asarray(note.any(1))
+        if self.count < self.stored:
+            numbers = self._random(1, span.start).permutation(len(span)) + span.start
+            wanted &= (numbers - self.start) % self.stored < self.count
+        return wanted
 
     def _random(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *purpose])

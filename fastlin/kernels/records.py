@@ -106,23 +106,23 @@ def _merge(planes: Array, three: int, four: int, indices: Array, values: Array) 
 
 
 @kernel
-def unpack_rows(words: Array, data: Array, block: Block, row: int) -> int:
-    """Fill the block from this row on, and return the next."""
+def unpack_rows(words: Array, data: Array, wanted: Array, block: Block, row: int) -> int:
+    """Fill the block from this row on, and return the next. Unwanted rows get no entries."""
     at = i64(0)
     while at < len(words):
         count, size = i64(words[at + 1]), i64(words[at + 2])
         three, four, start = i64(words[at + 3]), i64(words[at + 4]), at + HEAD + count
         block.weights[row] = reinterpret(i32(words[at]))
-        block.X.indptr[row + 1] = block.X.indptr[row] + size
+        block.X.indptr[row + 1] = block.X.indptr[row] + size * wanted[row]
         block.label_ptr[row + 1] = block.label_ptr[row] + count
         copy(block.labels, block.label_ptr[row], words[at + HEAD : start])
         (indices, values), body = entries(block.X, row), words[start:]
         prefetch_onward(indices, values)
         if three == _PLAIN:
-            copy(indices, 0, body[:size])
-            for j in range(size):
+            copy(indices, 0, body[: len(indices)])
+            for j in range(len(values)):
                 values[j] = reinterpret(i32(body[size + j]))
-        else:
+        elif wanted[row]:
             _merge(data[4 * start :], three, four, indices, values)
         at, row = start + _body_words(size, three, four), row + 1
     return row

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastlin.data.store import InMemory, Notes, Rows, Tables
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.passes import GAP, LOSS, VIOLATION, dual_pass
+from fastlin.kernels.passes import GAP, LOSS, ROWS, VIOLATION, dual_pass
 from fastlin.kernels.sparse import Block, blend
 from fastlin.solvers.task import Task
 from fastlin.solvers.weights import copy_table, new_row, new_tally
@@ -24,7 +24,10 @@ _GAP, _ROUGH_GAP = 0.1, 0.6
 _ROUGH_PASSES = 2  # At least. The first meets its rows untrained, so its gap says little.
 _FINAL_GAP = 0.2  # After a rough fit. On folds of six corpora, going on gained nothing.
 _SAMPLE = 50_000  # Rows: enough to judge the gap, and to dilute those that were held out.
-_EASY = 0.05  # Of rows mistaken. On noisier folds, a further pass gained up to 0.4 points.
+_SAMPLE_GAP = 0.5  # Wider, since a few skipped rows near the margin make most of it.
+# Easy rows have under this share of the mistakes that guessing the commonest class makes. On folds
+# of noisier rows the shortcuts cost up to 0.4 points, and 3 of a rare class's F1.
+_EASY = 0.05
 
 
 class _Plan(NamedTuple):
@@ -34,6 +37,7 @@ class _Plan(NamedTuple):
     constant: float  # The square of the intercept's feature.
     boost: float  # The lanes in all, here and on other machines.
     lanes: int  # The lanes here.
+    skips: bool = False  # The rows whose duals are all zero, which lay beyond the margin.
 
 
 def _sweep(rows: Rows, tables: Tables, notes: Notes, plan: _Plan, shuffle: int | None) -> Array:
@@ -47,7 +51,7 @@ def _sweep(rows: Rows, tables: Tables, notes: Notes, plan: _Plan, shuffle: int |
         numbers = plan.cost, plan.constant, plan.boost
         dual_pass(plan.loss, block, order, own, duals, *numbers, row, tally)
 
-    for piece in rows.pieces(shuffle):
+    for piece in rows.pieces(shuffle, notes if plan.skips else None):
         if (duals := notes.get(piece.key)) is None:
             duals = np.zeros((len(piece.block.weights), max(table.shape[1], 2)), table.dtype)
         for run in piece.runs(table.shape[1], lanes=plan.lanes):
@@ -70,24 +74,23 @@ def _lanes(task: Task) -> int:
     return 2 if large and options.shuffle else 1
 
 
-def _next_rows(task: Task) -> Rows:
-    """After a rough fit on very many easy rows, a sample may show that no pass is needed.
-
-    The first rows hold those that the rough fit left out, so every row is still learned.
-    """
-    by_gap = task.options.tol is None and task.options.max_iter is None
-    follows_rough = task.weights.duals is not None and not task.done
-    large = by_gap and follows_rough and task.rows.count >= 4 * _SAMPLE
-    if large and task.weights.history[-1]["zero_one_loss"] < _EASY:
-        return task.rows.split(_SAMPLE)[0]
-    return task.rows
+def _few_mistakes(task: Task) -> float:
+    """The share of mistakes in a first pass below which the rows count as easy, if any is."""
+    options, rows = task.options, task.rows
+    if options.tol is not None or options.max_iter or rows.count < 4 * _SAMPLE:
+        return 0
+    some = rows.split(_SAMPLE // 25)[0].gather()
+    commonest = int(np.bincount(some.labels).max(initial=0))
+    return _EASY * (1 - commonest / len(some.weights))
 
 
 def solve(task: Task, enough: float = _GAP) -> None:
     options, rows, weights = task.options, task.rows, task.weights
     precise = options.tol is not None and options.tol < 1e-4
     tables = {"table": copy_table(weights.table, np.float64) if precise else weights.table}
-    enough = _ROUGH_GAP if task.rough else enough if weights.duals is None else _FINAL_GAP
+    goes_on = weights.duals is not None  # From a rough fit.
+    enough = _ROUGH_GAP if task.rough else _FINAL_GAP if goes_on else enough
+    few = _few_mistakes(task) if task.rough or goes_on else 0
     duals = rows.shelf.notes() if weights.duals is None else weights.duals
     constant = INTERCEPT_FEATURE**2 * options.fit_intercept
     lanes = _lanes(task)
@@ -96,8 +99,13 @@ def solve(task: Task, enough: float = _GAP) -> None:
     )
     first, fewest = None, _ROUGH_PASSES if task.rough else 1
     for number in task.passes(options.max_iter or (10_000 if options.tol else 1000)):
-        part = _next_rows(task)
+        # On easy rows a rough fit revisits only those that it learned from. Then a sample, which
+        # starts with the rows that it left out, may show that no further pass is needed.
+        easy = bool(weights.history) and weights.history[0]["zero_one_loss"] < few
+        plan, sampled = plan._replace(skips=easy and task.rough), easy and goes_on and not task.done
+        part = rows.split(_SAMPLE)[0] if sampled else rows
         tally = part.sweep(_sweep, tables, duals, plan, number if options.shuffle else None)
+        tally[ROWS] = part.count
         tally[[LOSS, GAP]] *= rows.count / part.count
         table = tables["table"]
         objective = task.objective(table, tally)
@@ -109,7 +117,7 @@ def solve(task: Task, enough: float = _GAP) -> None:
                 break
         elif options.max_iter is None:
             gap = options.C * tally[LOSS] + tally[GAP]
-            if gap <= enough * objective and task.done >= fewest:
+            if gap <= (_SAMPLE_GAP if sampled else enough) * objective and task.done >= fewest:
                 break
     weights.duals = duals if task.rough else None
     task.finish(tables["table"])

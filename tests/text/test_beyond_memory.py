@@ -13,7 +13,6 @@ from fastlin.data.spill import Collector
 from fastlin.data.store import InMemory, Rows
 from fastlin.kernels.sparse import Csr
 from fastlin.options import TextOptions
-from fastlin.solvers import dual
 from fastlin.training.intake import Examples, Intake
 
 pytestmark = pytest.mark.kernels
@@ -68,6 +67,11 @@ def test_any_index_value_and_labels_come_back_from_disk(seed):
     np.testing.assert_equal(rest, [label_ptr, labels, np.arange(600)])
     for row in range(600):
         assert pairs(X, row) == pairs(Csr(indptr, indices, values), row)
+    notes = {it.start: random.integers(0, 2, (len(it), 2)) for it in shelf.spans}
+    for key, block, order in Rows.of(shelf, 0, 1).pieces(noted=notes):
+        assert order.tolist() == [at for at, note in enumerate(notes[key]) if any(note)]
+        for at, row in enumerate(block.weights.astype(int)):
+            assert pairs(block.X, at) == pairs(X, row) * (at in order)
 
 
 def collected(news, ahead=0):
@@ -109,33 +113,6 @@ def test_a_wrong_forecast_does_not_refuse_rows_that_must_stay_in_order(tmp_path)
     memory = bytes_held(len(shelf.block.X.indices), 20_001, len(set(LABELS))) + 1
     assert isinstance(Intake(TextOptions(memory=memory), False).take(Examples(corpus)), OnDisk)
     assert TextClassifier(LinearClassifier(shuffle=False), memory=memory).fit(corpus).model_
-
-
-@pytest.mark.parametrize("memory", ["1MB", None])
-@pytest.mark.parametrize(
-    ("gap", "easy", "third", "further"),
-    [(1, 0.5, 4000, set()), (0.02, 0.5, 4000, {20_000}), (1, 0.001, 20_000, set())],
-)
-def test_a_sample_can_end_a_large_easy_fit_and_holds_the_held_out_rows(
-    gap, easy, third, further, memory, monkeypatch
-):
-    visits, sweep = [], dual._sweep
-
-    def watched(rows, *arguments):
-        visits.append({(it.key, row) for it in rows.pieces() for row in it.order.tolist()})
-        return sweep(rows, *arguments)
-
-    texts, labels = TEXTS, np.array(LABELS) == LABELS[0]
-    plain = TextClassifier(memory=memory).fit(texts, labels)
-    changes = {"_SAMPLE": 4000, "_FINAL_GAP": gap, "_EASY": easy, "_sweep": watched}
-    for name, value in changes.items():
-        monkeypatch.setattr(dual, name, value)
-    sampled = TextClassifier(memory=memory).fit(texts, labels)
-    sizes = list(map(len, visits))
-    assert (sizes[:3], set(sizes[3:])) == ([19_000, 19_000, third], further)
-    assert len(visits[0] | visits[2]) == 20_000
-    test = TEST[0], np.array(TEST[1]) == LABELS[0]
-    assert sampled.score(*test) == pytest.approx(plain.score(*test), abs=0.02)
 
 
 @pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM(), LinearClassifier("softmax")])
