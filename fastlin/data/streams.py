@@ -110,7 +110,7 @@ class Stream:
         seen = b"".join(blocks)
         self._blocks = chain(blocks, self._blocks)
         self._refuse_foreign(seen)
-        if _ends_lines_with_cr(seen):
+        if _ends_lines_with_cr(seen, ended):
             self._blocks = (block.replace(b"\r", b"\n") for block in self._blocks)
             seen = seen.replace(b"\r", b"\n")
         whole = seen.rfind(b"\n") + 1
@@ -164,9 +164,9 @@ class Stream:
             raise ValueError(f"{self.name} is not {encoding} ({error}); check --encoding") from None
 
 
-def _ends_lines_with_cr(head: bytes) -> bool:
+def _ends_lines_with_cr(head: bytes, whole: bool) -> bool:
     """As spreadsheets on a Mac save them. Their cells may still hold line feeds, in quotes."""
-    if b"\r" not in head or b"\r\n" in head or head.endswith(b"\n"):
+    if b"\r" not in head or b"\r\n" in head or (whole and head.endswith(b"\n")):
         return False
     outside = re.sub(rb'"[^"]*("|\Z)', b"", head)
     return b"\n" not in head or (b"\n" not in outside and outside.count(b"\r") > 1)

@@ -351,6 +351,13 @@ def test_standard_input_answers_each_line_at_once_without_heavy_imports():
         assert process.communicate()[0] == "set()\n"
 
 
+def test_lines_that_end_in_cr_when_a_piece_ends_in_a_cell(monkeypatch):
+    monkeypatch.setattr(streams, "PIECE_BYTES", 2**19)
+    expected = [(f"row {n}\nsecond line", "ab"[n % 2]) for n in range(30_000)]
+    corpus = read(saved("a.csv", "text,label\r" + "".join(f'"{t}",{y}\r' for t, y in expected)))
+    assert [pair for batch in corpus for pair in zip(*batch, strict=True)] == expected
+
+
 @pytest.mark.parametrize("end", ["\n", "\r\n", " \n\n"])
 def test_arrow_reads_json_in_blocks_whatever_the_rows_sizes(end, monkeypatch):
     monkeypatch.setattr(streams, "PIECE_BYTES", 2**20)
