@@ -67,6 +67,11 @@ def _usual(role: str, names: Sequence[str], taken: list[int]) -> list[int]:
     return []
 
 
+def usual_label(names: Sequence[str]) -> str | None:
+    """The first column that has one of the labels' usual names."""
+    return next((names[i] for i in _usual("label", names, [])), None)
+
+
 def choose(names: Sequence[str], request: Request, file: str) -> Choice:
     """Take the columns asked for, else those with usual names, else the only one left."""
     options = request.options

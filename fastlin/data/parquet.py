@@ -1,6 +1,7 @@
 """Parquet."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from urllib.parse import unquote
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fastlin.data import arrays
-from fastlin.data.columns import choose
+from fastlin.data.columns import choose, usual_label
 from fastlin.data.row_groups import tables
 from fastlin.data.rows import Batch, Faults, Parsed, Request, decodes, joined
 from fastlin.data.streams import shown
@@ -51,12 +52,17 @@ def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
 def _partition(path: str, stored: list[str], request: Request) -> dict[str, str | None]:
     """The label's column, if a writer that partitioned by it moved it to a folder, `label=spam`."""
     asked = request.options.label
-    wanted = {"label", "labels"} if asked is None else {str(asked).casefold()}
-    if wanted.isdisjoint(map(str.casefold, stored)):
-        for folder in PurePath(os.path.abspath(path)).parents:
-            key, equals, value = (unquote(os.fsencode(it)) for it in folder.name.partition("="))
-            if equals and key.casefold() in wanted:
+    wanted = "label" if asked is None else str(asked).casefold()
+    if wanted in map(str.casefold, stored):
+        return {}
+    for folder in PurePath(os.path.abspath(path)).parents:
+        key, equals, value = (unquote(os.fsencode(it)) for it in folder.name.partition("="))
+        if equals and key.casefold() == wanted:
+            if asked is not None or not (rival := usual_label(stored)):
                 return {key: None if value == _NULL_PARTITION else value}
+            if request.labelled is not False:
+                doubt = f"labels are read from the column {rival!r}, not from the {key}= folders"
+                warnings.warn(f"{doubt}; pass --label to choose", stacklevel=1)
     return {}
 
 

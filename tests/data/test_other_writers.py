@@ -65,19 +65,19 @@ def test_parquet_partitioned_by_label(tmp_path, key, label):
     assert [batch.columns.column_names for batch in found] == [["text", "url"]] * 3
 
 
-@pytest.mark.parametrize(
-    ("folder", "column"), [("label=no", "LABEL"), ("label=no", "labels"), ("lang=no", "category")]
-)
+@pytest.mark.parametrize(("folder", "column"), [("label=no", "LABEL"), ("lang=no", "category")])
 def test_a_partition_leaves_a_stored_label_alone(tmp_path, folder, column):
     (tmp_path / folder).mkdir()
     pq.write_table(pa.table({"text": ["a"], column: ["yes"]}), tmp_path / folder / "0.parquet")
     assert pairs(fastlin.read(tmp_path)) == [("a", "yes")]
 
 
-def test_a_partition_by_label_wins_over_a_column_that_only_might_be_one(tmp_path):
+def test_a_partition_beside_a_column_with_a_usual_name_asks_for_a_choice(tmp_path):
     table = pa.table({"text": ["a"], "lang": ["en"], "label": ["yes"]})
     pq.write_to_dataset(table, tmp_path, partition_cols=["label"])
-    assert pairs(fastlin.read(tmp_path)) == [("a", "yes")]
+    with pytest.warns(UserWarning, match="column 'lang', not from the label= folders"):
+        assert pairs(fastlin.read(tmp_path)) == [("a", "en")]
+    assert pairs(fastlin.read(tmp_path, label="label")) == [("a", "yes")]
 
 
 def written(path, **columns):
