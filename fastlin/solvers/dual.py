@@ -25,8 +25,8 @@ _ROUGH_PASSES = 2  # At least. The first meets its rows untrained, so its gap sa
 _FINAL_GAP = 0.2  # After a rough fit. On folds of six corpora, going on gained nothing.
 _SAMPLE = 50_000  # Rows: enough to judge the gap, and to dilute those that were held out.
 _SAMPLE_GAP = 0.5  # Wider, since a few skipped rows near the margin make most of it.
-# Easy rows have under this share of the mistakes that guessing the commonest class makes. On folds
-# of noisier rows the shortcuts cost up to 0.4 points, and 3 of a rare class's F1.
+# Rows are easy if the mistakes are under this share of the rarest class, so that none can be hard.
+# Elsewhere the shortcuts cost up to 0.4 points of accuracy, and 6 of a rare class's F1.
 _EASY = 0.05
 
 
@@ -76,12 +76,13 @@ def _lanes(task: Task) -> int:
 
 def _few_mistakes(task: Task) -> float:
     """The share of mistakes in a first pass below which the rows count as easy, if any is."""
-    options, rows = task.options, task.rows
+    options, rows, weights = task.options, task.rows, task.weights
     if options.tol is not None or options.max_iter or rows.count < 4 * _SAMPLE:
         return 0
-    some = rows.split(_SAMPLE // 25)[0].gather()
-    commonest = int(np.bincount(some.labels).max(initial=0))
-    return _EASY * (1 - commonest / len(some.weights))
+    if weights.multilabel:  # Mistakes tell only of each row's best label.
+        return 0
+    labels = rows.split(_SAMPLE // 25)[0].gather().labels
+    return _EASY * int(np.bincount(labels, minlength=weights.classes).min()) / len(labels)
 
 
 def solve(task: Task, enough: float = _GAP) -> None:

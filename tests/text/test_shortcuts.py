@@ -6,6 +6,7 @@ from corpora import topics
 
 from fastlin import TextClassifier
 from fastlin.solvers import dual
+from fastlin.training.holdout import MOST
 
 ROWS, REST, SAMPLE = 20_000, 19_000, 4000
 EASY, TEST = (topics(rows, classes=2, seed=rows, signal=0.3) for rows in (ROWS, 3000))
@@ -57,3 +58,11 @@ def test_a_wide_gap_in_the_sample_brings_whole_passes(visits, monkeypatch):
 def test_other_rows_take_whole_passes(visits, share):
     fit(EASY[0], np.random.default_rng(0).random(ROWS) < share)
     assert set(map(len, visits)) == {REST, ROWS}
+
+
+@pytest.mark.parametrize("several", [False, True])
+def test_easy_classes_do_not_hide_a_hard_one(visits, several):
+    hard = np.random.default_rng(0).random(ROWS) < 0.01
+    pairs = zip(EASY[1], hard, strict=True)
+    fit(EASY[0], [[y] + ["hard"] * int(it) if several else "hard" if it else y for y, it in pairs])
+    assert set(map(len, visits)) == {ROWS - MOST, ROWS}
