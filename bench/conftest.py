@@ -6,6 +6,7 @@ import random
 import shutil
 import time
 from functools import cache
+from itertools import count, product
 from pathlib import Path
 
 import pytest
@@ -77,15 +78,33 @@ def corpus(data):
 
 @pytest.fixture(scope="session")
 def race():
-    def run(runners, rounds=3):
+    def run(runners, rounds=3, in_a_row=1):
         """Each runner's best time. They take turns, so that a busy spell slows all alike."""
         best = dict.fromkeys(runners, float("inf"))
         for _ in range(rounds):
-            for name, runner in runners.items():
+            for (name, runner), _ in product(runners.items(), range(in_a_row)):
                 start = time.perf_counter()
                 runner()
                 best[name] = min(best[name], time.perf_counter() - start)
         return best
+
+    return run
+
+
+@pytest.fixture
+def duel(benchmark, race):
+    def run(ours, peers, turns):
+        """fastlin's best time and each peer's. In a turn it runs three times, and they once."""
+        times, rounds = [], count()
+
+        def their_turn():
+            if next(rounds) % 3 == 0:
+                times.append(race(peers, 1))
+
+        benchmark.pedantic(ours, setup=their_turn, rounds=3 * turns)
+        return {"fastlin": benchmark.stats["min"]} | {
+            who: min(it[who] for it in times) for who in peers
+        }
 
     return run
 

@@ -41,14 +41,14 @@ JOBS = {
 
 
 @pytest.mark.parametrize("job", JOBS)
-def test_hashing(job, benchmark, corpus, race, report):
+def test_hashing(job, corpus, duel, report):
     name, ours, options = JOBS[job]
     texts, theirs = corpus(name, "train")[0], HashingVectorizer(**{"ngram_range": (1, 2)} | options)
-    X = benchmark.pedantic(ours.transform, [texts], rounds=15, warmup_rounds=1)
-    slow = race({"": lambda: theirs.transform(texts)}, 2)[""]
+    peers = {"scikit-learn": partial(theirs.transform, texts)}
+    took, slow = duel(partial(ours.transform, texts), peers, 4).values()
     if job.startswith("compat"):
-        assert (theirs.transform(texts) != X).nnz == 0
-    took, size = benchmark.stats["min"], sum(len(text.encode()) for text in texts)
+        assert (theirs.transform(texts) != ours.transform(texts)).nnz == 0
+    size = sum(len(text.encode()) for text in texts)
     row = {"ms": 1e3 * took, "MB/s": size / took / 1e6, "x scikit-learn": slow / took}
     report("Hashing", [{"job": job, "corpus": name, **row}])
 

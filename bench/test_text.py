@@ -42,22 +42,23 @@ def plot(found):
     return figure
 
 
-@pytest.mark.parametrize("who", CONTESTANTS)
 @pytest.mark.parametrize("name", CORPORA)
-def test_fit_and_predict(name, who, benchmark, corpus, race, results, tmp_path):
-    test = corpus(name, "test")
-    runner = contestant(who, tmp_path, corpus(name, "train"), test)
-    rounds = 7 if who == "fastlin" else 3 if who in FAST else 1
-    benchmark.group = f"fit {name}"
-    benchmark.pedantic(runner.fit, rounds=rounds)
-    rounds = 1 if who == "scikit-learn" else 7  # A difference of two times needs many.
-    times = race({"set-up": runner.get_ready(), "predict": runner.predict}, rounds)
-    results.setdefault(name, {})[who] = {
-        "fit": benchmark.stats["min"],
-        "predict": times["predict"] - times["set-up"],
-        "accuracy": np.mean(np.array(runner.answers()) == test[1]),
-    }
-    assert len(runner.answers()) == len(test[1])
+def test_fit_and_predict(name, corpus, duel, race, results, tmp_path_factory):
+    train, test = corpus(name, "train"), corpus(name, "test")
+    runners = {it: contestant(it, tmp_path_factory.mktemp(name), train, test) for it in CONTESTANTS}
+    fits = duel(runners["fastlin"].fit, {who: runners[who].fit for who in FAST}, 4)
+    fits |= race({who: it.fit for who, it in runners.items() if who not in fits}, 1)
+    calls = {}
+    for who, runner in runners.items():
+        calls |= {(who, "set-up"): runner.get_ready(), who: runner.predict}
+    times = race({"scikit-learn": calls.pop("scikit-learn")}, 1) | race(calls, 4, in_a_row=2)
+    for who, runner in runners.items():
+        results.setdefault(name, {})[who] = {
+            "fit": fits[who],
+            "predict": times[who] - times[who, "set-up"],
+            "accuracy": np.mean(np.array(runner.answers()) == test[1]),
+        }
+        assert len(runner.answers()) == len(test[1])
 
 
 def test_one_short_text(corpus, race, report, tmp_path):
