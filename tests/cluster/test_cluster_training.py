@@ -110,7 +110,7 @@ def test_every_row_is_dealt_once_into_fair_blocks(client, tmp_path, monkeypatch)
         assert sorted(listed(held) + listed(rest)) == listed(expected)
         assert rows.lanes == 2
         assert len(rows.spans()) >= 6
-        for block in rows.shelf.load(rows.spans()):
+        for _, block, _ in rows.pieces():
             shares = np.bincount(block.labels, minlength=9) / len(block.labels)
             np.testing.assert_allclose(shares, 1 / 9, atol=0.07)
 
