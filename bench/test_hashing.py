@@ -69,20 +69,27 @@ def test_feature_hasher(corpus, race, report):
         report("Hashing", [row | {"ms": 1e3 * ours, "x scikit-learn": theirs / ours}])
 
 
+def count_tokens(texts):
+    return fastlin.TextHasher(ngram_range=(1, 1)).transform(texts).sum(dtype=float)
+
+
 def test_scripts(corpus, race, report):
-    rates = {}
-    for name in "imdb", "sst5", "waimai", "langid":
-        texts = corpus(name, "train")[0]
-        tokens = fastlin.TextHasher(ngram_range=(1, 1)).transform(texts).sum(dtype=float)
-        hash_all = fastlin.TextHasher(n_jobs=1).transform
-        times = race(
-            {"str": partial(hash_all, texts), "Arrow": partial(hash_all, pa.array(texts))}, 15
-        )
-        rates[name] = {kind: tokens / took / 1e6 for kind, took in times.items()}
-        row = {f"M tokens/s, {kind}": rate for kind, rate in rates[name].items()}
-        row |= {f"of imdb, {k}": rate / rates["imdb"][k] for k, rate in rates[name].items()}
-        row["tokens a row"] = tokens / len(texts)
-        report("Hashing other scripts, one thread", [{"corpus": name, **row}])
+    """A row has a cost of its own, so short rows are also timed joined to imdb's length."""
+    sets = {name: corpus(name, "train")[0] for name in ("imdb", "sst5", "waimai", "langid")}
+    lengths = {name: count_tokens(texts) / len(texts) for name, texts in sets.items()}
+    for name in "sst5", "waimai", "langid":
+        rows, step = sets[name], round(lengths["imdb"] / lengths[name])
+        sets[f"{name}, joined"] = [" ".join(rows[k : k + step]) for k in range(0, len(rows), step)]
+    hash_all = fastlin.TextHasher(n_jobs=1).transform
+    kinds = {"str": list, "Arrow": pa.array}
+    calls = {(it, k): partial(hash_all, make(sets[it])) for it in sets for k, make in kinds.items()}
+    times, tokens = race(calls, 15, in_a_row=2), {it: count_tokens(sets[it]) for it in sets}
+    rates = {(name, kind): tokens[name] / took / 1e6 for (name, kind), took in times.items()}
+    for name, texts in sets.items():
+        row = {"corpus": name, "tokens a row": tokens[name] / len(texts)}
+        row |= {f"M tokens/s, {kind}": rates[name, kind] for kind in kinds}
+        row |= {f"of imdb, {kind}": rates[name, kind] / rates["imdb", kind] for kind in kinds}
+        report("Hashing other scripts, one thread", [row])
 
 
 @numba.njit(fastmath=True)

@@ -1,6 +1,7 @@
 """Joining and picking the rows of CSR matrices and labelled blocks."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -107,6 +108,13 @@ def slices(indptr: Array, entries: int) -> list[slice]:
     rows = len(indptr) - 1
     count = min(rows, (int(indptr[-1]) + 8 * rows) // max(1, entries) + 1)
     return [slice(rows * k // count, rows * (k + 1) // count) for k in range(count)]
+
+
+def aligned(make: Callable[..., Array], shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
+    """`np.zeros` or `np.empty`, starting on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = make(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
 
 
 def grown(array: Array, length: int, axis: int = 0) -> Array:

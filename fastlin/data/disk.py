@@ -18,7 +18,7 @@ from fastlin.data.store import Change, Notes
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.records import HEAD, pack_rows, unpack_rows
 from fastlin.kernels.sparse import Block, Csr
-from fastlin.kernels.vectors import LANES
+from fastlin.kernels.vectors import WIDE
 from fastlin.threads import imap, thread_count
 
 Folder = str | os.PathLike[str] | None
@@ -76,7 +76,7 @@ def write_pages(files: list[File], block: Block, pages: list[Array], turn: int) 
     entries, labels = (
         pointers(it[order + 1] - it[order]) for it in (block.X.indptr, block.label_ptr)
     )
-    words = np.empty(HEAD * len(order) + labels[-1] + 2 * entries[-1] + LANES, np.uint32)
+    words = np.empty(HEAD * len(order) + labels[-1] + 2 * entries[-1] + WIDE, np.uint32)
     bounds, number = np.zeros(len(order) + 1, np.int64), turn % len(files)
     pack_rows(block, order, words, words.view(np.uint8), bounds[1:])
     offsets = files[number].write(words[: bounds[-1]]) + words.itemsize * bounds[starts[:-1]]

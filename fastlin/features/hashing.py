@@ -2,17 +2,18 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from operator import length_hint
 from typing import Any, ClassVar
 
 import numpy as np
 
-from fastlin.data.blocks import Pile
+from fastlin.data.blocks import Pile, aligned
 from fastlin.features.texts import Chunk, chunks
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_rows
 from fastlin.kernels.sparse import Csr
 from fastlin.kernels.tokens import MARGIN
-from fastlin.kernels.vectors import LANES
+from fastlin.kernels.vectors import BLOCK, WIDE
 from fastlin.options import HashOptions
 from fastlin.threads import imap, thread_count
 
@@ -42,11 +43,13 @@ class Workspace:
 
     def __init__(self, longest: int, row_entries: int, entries: int) -> None:
         self.longest, self.row_entries, self.entries = longest, row_entries, entries
-        room = 3 * longest + MARGIN  # Normalising can triple a text.
-        slots = np.empty(3 << (row_entries + LANES).bit_length(), np.uint32)
-        self.scratch = Scratch(np.empty((3, room), np.uint8), np.empty((3, room), np.uint32), slots)
-        self.indices = np.empty(entries + LANES, np.uint32)
-        self.values = np.empty(entries + LANES, np.float32)
+        room = (3 * longest + MARGIN + BLOCK - 1) & -BLOCK  # Normalising can triple a text.
+        slots, empty = 3 << (row_entries + WIDE).bit_length(), partial(aligned, np.empty)
+        self.scratch = Scratch(
+            empty((4, room), np.uint8), empty((3, room), np.uint32), empty((slots,), np.uint32)
+        )
+        self.indices = empty((entries + WIDE,), np.uint32)
+        self.values = empty((entries + WIDE,), np.float32)
 
     @classmethod
     def take(cls, hashing: Hashing, longest: int, entries: int = 0) -> "Workspace":
@@ -83,7 +86,7 @@ def filled(
     def work(chunk: Chunk) -> tuple[Workspace, Csr]:
         addresses, sizes, _owner = chunk.encode()
         entries = most_entries(hashing, int(sizes.sum()), chunk.rows)
-        room = direct.room(entries + LANES) if direct else None
+        room = direct.room(entries + WIDE) if direct else None
         space = Workspace.take(hashing, int(sizes.max()), 0 if room else entries)
         X = Csr(np.empty(chunk.rows + 1, np.int64), *(room or (space.indices, space.values)))
         fill(addresses, sizes, hashing, space.scratch, X)

@@ -7,23 +7,14 @@ character) begins: those are its `marks`. It returns the number of units.
 from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.lanes import between, lowest_bit, nonzero
 from fastlin.kernels.murmur import ROOM, hash_spans, murmur
 from fastlin.kernels.ngrams import Hashing, Scratch
 from fastlin.kernels.numbers import Array, i32, i64, u32, u64
 from fastlin.kernels.sparse import Csr
 from fastlin.kernels.tokens import JOINING, ascii_lower, ascii_roles, find_tokens
 from fastlin.kernels.unicode import decode
-from fastlin.kernels.vectors import (
-    BLOCK,
-    between,
-    bytes_at,
-    copy,
-    least,
-    load,
-    lowest_bit,
-    nonzero,
-    store,
-)
+from fastlin.kernels.vectors import BLOCK, bytes_at, copy, least, load, store
 
 WORD, CHAR, CHAR_WB = range(3)
 _SPACE = 32

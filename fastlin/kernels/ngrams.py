@@ -3,26 +3,16 @@
 from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel, routine
-from fastlin.kernels.numbers import Array, i64, u64
+from fastlin.kernels.lanes import first_bits, resize, unequal
+from fastlin.kernels.numbers import Array, u32
+from fastlin.kernels.packing import store_some
 from fastlin.kernels.repeats import merge_repeats
 from fastlin.kernels.sparse import Csr
 from fastlin.kernels.strings import prefetch_next
-from fastlin.kernels.tokens import find_tokens, first_bits, fold, hash_token, mix, set_bits
-from fastlin.kernels.unicode import next_character, normalise
-from fastlin.kernels.vectors import (
-    LANES,
-    bytes_at,
-    copy,
-    count_bits,
-    high_product,
-    least,
-    load,
-    permute,
-    store,
-    unequal,
-)
+from fastlin.kernels.tokens import find_tokens, fold
+from fastlin.kernels.units import CHARACTER_EDGE, hash_tokens, spell
+from fastlin.kernels.vectors import WIDE, bytes_at, least, load, store
 
-WORD_EDGE, CHARACTER_EDGE = 0x6A09E667, 0xBB67AE85  # The units that mark a start or an end.
 MULTIPLIER = 0x9E3779B1
 
 
@@ -42,9 +32,14 @@ class Hashing(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    bytes: Array  # Three rows: the text, the folded text and its roles.
+    bytes: Array  # Four rows: the text, the folded text, its roles, and a word to normalise.
     words: Array  # Three rows: starts, ends and units.
     slots: Array  # uint32, for `merge_repeats`: three times a power of two above a row's n-grams.
+
+
+@inline
+def _buckets(hashes: Array, hashing: Hashing) -> Array:
+    return resize(resize(hashes) * u32(hashing.buckets) >> 32)
 
 
 @inline
@@ -53,11 +48,11 @@ def _list_word_ngrams(units: Array, tokens: int, hashing: Hashing, out: Array) -
     count = 0
     for n in range(hashing.word_low, least(hashing.word_high, tokens + 2) + 1):
         first, number = (1, tokens) if n == 1 else (0, tokens + 3 - n)
-        for k in range(0, number, LANES):
+        for k in range(0, number, WIDE):
             hashes = load(units, first + k)
             for j in range(1, n):
                 hashes = hashes * MULTIPLIER + load(units, k + j)
-            store(out, count + k, high_product(hashes, hashing.buckets))
+            store(out, count + k, _buckets(hashes, hashing))
         count += number
     return count
 
@@ -67,7 +62,7 @@ def _list_character_ngrams(units: Array, size: int, hashing: Hashing, out: Array
     """List the buckets of the n-grams of `size` units. None crosses an edge, or is only one."""
     count = 0
     for n in range(hashing.char_low, hashing.char_high + 1):
-        for k in range(0, size + 1 - n, LANES):
+        for k in range(0, size + 1 - n, WIDE):
             hashes, wanted = load(units, k), first_bits(size + 1 - n - k)
             if n == 1:
                 wanted &= unequal(hashes, CHARACTER_EDGE)
@@ -75,49 +70,16 @@ def _list_character_ngrams(units: Array, size: int, hashing: Hashing, out: Array
                 hashes = hashes * MULTIPLIER + load(units, k + j)
             for j in range(1, n - 1):
                 wanted &= unequal(load(units, k + j), CHARACTER_EDGE)
-            store(out, count, permute(high_product(hashes, hashing.buckets), set_bits(wanted)))
-            count += count_bits(wanted)
+            count = store_some(out, count, _buckets(hashes, hashing), wanted)
     return count
-
-
-@inline
-def _spell(folded: Array, starts: Array, ends: Array, units: Array) -> int:
-    """Make units of the tokens' characters, with an edge around each run of tokens that touch."""
-    units[0] = CHARACTER_EDGE
-    size = 1
-    for token in range(len(starts)):
-        at = i64(starts[token])
-        while at < ends[token]:
-            code, step = next_character(folded, at)
-            units[u64(size)] = mix(code, 0, 0)
-            size += 1
-            at += step
-        units[u64(size)] = CHARACTER_EDGE
-        size += token + 1 == len(starts) or starts[token + 1] > ends[token]
-    return size
-
-
-@routine
-def _hash_tokens(folded: Array, starts: Array, ends: Array, units: Array) -> None:
-    units[0] = units[len(starts) + 1] = WORD_EDGE
-    for k in range(len(starts)):
-        units[k + 1] = hash_token(folded, starts[k], ends[k])
 
 
 @inline
 def tokenise(text: Array, hashing: Hashing, scratch: Scratch) -> int:
     """Leave the folded text and its tokens' spans in `scratch`, and return their number."""
-    padded, folded, roles = scratch.bytes[0], scratch.bytes[1], scratch.bytes[2]
-    lowercase, whitespace = hashing.lowercase > 0, hashing.whitespace > 0
-    copy(padded, 0, text)
-    size, normal = len(text), len(text) == 0
-    while True:
-        for k in range(4):  # A cut-off character must not read an earlier text's bytes.
-            padded[size + k] = 0
-        folded_size = fold(padded, size, folded, roles, lowercase, whitespace, normal)
-        if folded_size >= 0:
-            return find_tokens(roles, folded_size, scratch.words[0], scratch.words[1])
-        size, normal = normalise(padded, size, lowercase, scratch.words[2]), True
+    words = scratch.words
+    size = fold(text, scratch.bytes, words[2], hashing.lowercase > 0, hashing.whitespace > 0)
+    return find_tokens(scratch.bytes[2], size, words[0], words[1])
 
 
 @inline
@@ -126,13 +88,13 @@ def list_buckets(text: Array, hashing: Hashing, scratch: Scratch, out: Array) ->
     tokens = tokenise(text, hashing, scratch)
     if tokens == 0:
         return 0
-    folded, starts, ends = scratch.bytes[1], scratch.words[0][:tokens], scratch.words[1]
+    folded, starts, ends = scratch.bytes[1], scratch.words[0], scratch.words[1]
     units, count = scratch.words[2], 0
     if hashing.word_high:
-        _hash_tokens(folded, starts, ends, units)
+        hash_tokens(folded, starts, ends, tokens, units)
         count = _list_word_ngrams(units, tokens, hashing, out)
     if hashing.char_high:
-        size = _spell(folded, starts, ends, units)
+        size = spell(folded, starts[:tokens], ends, units)
         count += _list_character_ngrams(units, size, hashing, out[count:])
     return count
 

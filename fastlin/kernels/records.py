@@ -7,21 +7,11 @@ where its zeros start. A row with an entry that fits no such word has plain indi
 """
 
 from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.lanes import below, first_bits
 from fastlin.kernels.numbers import Array, f32, i32, i64, u32
+from fastlin.kernels.packing import store_some
 from fastlin.kernels.sparse import Block, entries, prefetch_onward, prefetch_rows
-from fastlin.kernels.tokens import first_bits, set_bits
-from fastlin.kernels.vectors import (
-    LANES,
-    below,
-    copy,
-    count_bits,
-    greatest,
-    least,
-    load,
-    permute,
-    reinterpret,
-    store,
-)
+from fastlin.kernels.vectors import WIDE, copy, greatest, least, load, reinterpret
 
 HEAD = 5  # Words before the labels.
 _PLAIN = 2**32 - 1  # In place of a plane's length.
@@ -41,11 +31,10 @@ def _join(indices: Array, values: Array, words: Array) -> bool:
 @inline
 def _pick(words: Array, size: int, low: int, high: int, out: Array, at: int) -> int:
     """Copy the words from `low` to below `high` to `out` at `at`, and return where they end."""
-    for k in range(0, size, LANES):
+    for k in range(0, size, WIDE):
         some = load(words, k)
-        wanted = below(some + (0 - low), high - low) & first_bits(size - k)
-        store(out, at, permute(some, set_bits(wanted)))
-        at += count_bits(wanted)
+        wanted = below(some - low, high - low) & first_bits(size - k)
+        at = store_some(out, at, some, wanted)
     return at
 
 
@@ -64,7 +53,7 @@ def _body_words(size: int, three: int, four: int) -> int:
 def pack_rows(block: Block, order: Array, words: Array, data: Array, ends: Array) -> None:
     """Write the records of some rows, and where each ends.
 
-    `words` has room for plain rows and `LANES` more, and `data` is a view of its bytes.
+    `words` has room for plain rows and `WIDE` more, and `data` is a view of its bytes.
     """
     at = i64(0)
     for position in range(len(order)):

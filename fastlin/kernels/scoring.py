@@ -3,12 +3,14 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_row
-from fastlin.kernels.numbers import Array, f32
+from fastlin.kernels.numbers import Array, f32, u32, u64
 from fastlin.kernels.sparse import Csr, argmax, entries, score_row
 from fastlin.kernels.strings import prefetch_next
-from fastlin.kernels.vectors import bytes_at, choose, greatest, prefetch
+from fastlin.kernels.vectors import bytes_at, choose, greatest, prefetch, reinterpret
 from fastlin.kernels.weighting import Scaling, apply_tf, weigh
 
 
@@ -19,7 +21,7 @@ class Scorer(NamedTuple):
     blank: Array  # The scores of a row with no known feature.
     scaling: Scaling
     classes: int
-    pairs: Array  # Empty; or, for two classes, each bucket's scale (0 if unseen) and weight.
+    pairs: Array  # Empty; or, for two classes, each bucket's scale and weight (no bits if unseen).
     by_bucket: Array  # A view of `pairs` or else of `rows`, with a line for each bucket.
 
 
@@ -39,12 +41,14 @@ def _score_by_rows(scorer: Scorer, indices: Array, values: Array, z: Array) -> b
 def _score_by_pairs(scorer: Scorer, buckets: Array, values: Array, z: Array) -> bool:
     """The same, waiting for one cache line a feature instead of three."""
     apply_tf(values, scorer.scaling)
-    unseen = scorer.scale[0] if len(scorer.scale) else f32(1)
-    length = total = known = f32(0)
+    weights = buckets.view(np.float32)
+    for j in range(len(buckets)):  # Apart from the sums, or LLVM would use slow gathers.
+        at = u64(2 * buckets[j])
+        values[j], weights[j] = values[j] * scorer.pairs[at], scorer.pairs[at + u64(1)]
+    length, total, known = f32(0), f32(0), u32(0)
     for j in range(len(buckets)):
-        scale, weight = scorer.pairs[buckets[j], 0], scorer.pairs[buckets[j], 1]
-        value = values[j] * (scale + unseen * f32(scale == 0))
-        length, total, known = length + value * value, total + value * weight, known + abs(scale)
+        length, total = length + values[j] * values[j], total + values[j] * weights[j]
+        known = u32(known | reinterpret(weights[j]))
     if scorer.scaling.unit_length:
         total /= math.sqrt(greatest(length, 1e-30))
     z[0] = total + scorer.table[0, 0]

@@ -7,6 +7,7 @@ else a multiple of `LANES`. Row 0 belongs to no feature, and holds the intercept
 from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.lanes import nonzero
 from fastlin.kernels.numbers import Array, f64, i64, u64
 from fastlin.kernels.vectors import (
     LANES,
@@ -15,7 +16,6 @@ from fastlin.kernels.vectors import (
     least,
     like,
     load,
-    nonzero,
     prefetch,
     store,
 )

@@ -11,7 +11,7 @@ from numba import types
 
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.numbers import Array, i64
-from fastlin.kernels.vectors import BLOCK, bytes_at, copy, least, prefetch
+from fastlin.kernels.vectors import BLOCK, bytes_at, copy, least, prefetch_far
 
 
 def _c_function(name: str, result: Any, *arguments: Any) -> Any:
@@ -95,7 +95,7 @@ def prefetch_next(addresses: Array, sizes: Array, row: int) -> None:
     later = least(row + 1, len(sizes) - 1)
     coming = bytes_at(addresses[later], sizes[later])
     for at in range(0, least(len(coming), _FORESEEN), BLOCK):
-        prefetch(coming, at)
+        prefetch_far(coming, at)
 
 
 @kernel

@@ -1,31 +1,18 @@
-"""From UTF-8 to token hashes, 64 bytes at a time. docs/hashing.md defines the result.
+"""From UTF-8 to tokens, 64 bytes at a time. docs/hashing.md defines the result.
 
 `fold` rewrites a text with one spelling for each character and marks each byte's role;
-`find_tokens` turns the roles into spans; `hash_token` hashes a span. Every buffer has `MARGIN`
-spare bytes at its end, so that no load needs to mind it.
+`find_tokens` turns the roles into spans. Every buffer has `MARGIN` spare bytes at its end, so that
+no load needs to mind it.
 """
 
 import numpy as np
 
 from fastlin.kernels import unicode
 from fastlin.kernels.compile import inline
-from fastlin.kernels.numbers import Array, i64, u32, u64
-from fastlin.kernels.vectors import (
-    BLOCK,
-    LANES,
-    between,
-    count_bits,
-    folded_product,
-    greatest,
-    least,
-    load,
-    load_word,
-    lowest_bit,
-    nonzero,
-    store,
-    store_pair,
-    widen,
-)
+from fastlin.kernels.lanes import between, lowest_bit, nonzero
+from fastlin.kernels.numbers import Array, i64, u64
+from fastlin.kernels.packing import list_bits
+from fastlin.kernels.vectors import BLOCK, copy, greatest, least, load, store, store_pair
 
 MARGIN = 4 * BLOCK
 
@@ -41,10 +28,8 @@ _WORD_ROLES = _INK << 16 | JOINING << 24
 _WHITESPACE_ROLES = JOINING * 0x01010100
 
 _STRIDE = BLOCK - 4  # A character that starts within this many bytes ends inside the block.
-# Each key holds a byte that UTF-8 never uses, so that no text can zero a factor.
-_KEY_A, _KEY_B = u64(0x9FB2FF651E98DF25), u64(0xC4FEB9D7ED558CCD)
-_KEEP = (np.tri(17, 16, -1, np.uint8) * 255).view(np.uint64)  # Row n masks the first n bytes.
 _ONE = u64(1)
+_SPACE = 32
 # Small letters that folding leaves alone. The two bytes of each run differ only in the second.
 PLAIN_LETTERS = [
     *("\xe0\xf6", "\u03ac\u03bf", "\u03c3\u03ce"),  # Latin and Greek
@@ -52,8 +37,6 @@ PLAIN_LETTERS = [
     *("\u05d0\u05ea", "\u0620\u063f", "\u0640\u064a"),  # Hebrew and Arabic
 ]
 _RUNS = np.array([list(ends.encode()) for ends in PLAIN_LETTERS], np.uint8)
-_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
-_SET_BITS = np.argsort(-_BITS, kind="stable").astype(np.uint8).ravel().view(np.uint64)
 
 
 @inline
@@ -108,19 +91,23 @@ def _joins_on(folded: Array, end: int) -> bool:
 
 
 @inline
-def fold(
+def _fold_part(
     text: Array,
+    read: int,
     size: int,
     folded: Array,
+    written: int,
     roles: Array,
     lowercase: bool,
     whitespace: bool,
     normal: bool,
-) -> int:
-    """Return the folded size, or -1 if the text isn't known to be `normal` and may not be."""
+) -> tuple[int, int]:
+    """Go on to `size`, or to where a text that isn't known to be `normal` may not be.
+
+    Return how far it has been read, and written.
+    """
     changes = unicode.REPLACED | unicode.UPPER * lowercase
     doubts = 0 if normal else unicode.UNSTABLE | unicode.JOINS_BACK
-    read = written = 0
     while read < size:
         block = load(text, read)
         store(folded, written, ascii_lower(block, lowercase))
@@ -141,7 +128,7 @@ def fold(
             end = at + length
             if entry & (changes | doubts):
                 if entry & doubts and (entry & unicode.UNSTABLE or _joins_on(folded, written + at)):
-                    return -1
+                    return read + at, written + at
                 if entry & changes:
                     code = unicode.replacement(code, lowercase)
                     stop = unicode.encode(code, folded, written + at) if code >= 0 else written + at
@@ -159,29 +146,56 @@ def fold(
             _mark_character(roles, written + at, length, entry, whitespace)
         read += greatest(span, end)
         written += greatest(span, end) + growth
+    return read, written
+
+
+@inline
+def _word_start(text: Array, at: int) -> int:
+    while at > 0 and text[u64(at - 1)] != _SPACE:
+        at -= 1
+    return at
+
+
+@inline
+def _end(text: Array, size: int) -> None:
+    for k in range(4):  # A cut-off character must not read an earlier text's bytes.
+        text[size + k] = 0
+
+
+@inline
+def fold(text: Array, room: Array, codes: Array, lowercase: bool, whitespace: bool) -> int:
+    """Return the size of the folded text. `room` is `Scratch.bytes`.
+
+    Normalising is slow, and never acts across a space: only the words in doubt undergo it. The
+    source is in turn the text and such a word, so that `_fold_part` is compiled once.
+    """
+    padded, folded, roles, word = room[0], room[1], room[2], room[3]
+    copy(padded, 0, text)
+    _end(padded, len(text))
+    source, read, size, normal = padded, 0, len(text), False
+    written = after_word = 0
+    while True:
+        read, written = _fold_part(
+            source, read, size, folded, written, roles, lowercase, whitespace, normal
+        )
+        if normal:
+            source, read, size, normal = padded, after_word, len(text), False
+        elif read < size:  # Both go back to the same space, if the UTF-8 is valid.
+            after_word, written = read, _word_start(folded, written)
+            while after_word < size and padded[u64(after_word)] != _SPACE:
+                after_word += 1
+            raw = text[_word_start(padded, read) : after_word]
+            copy(word, 0, raw)
+            _end(word, len(raw))
+            size = unicode.normalise(word, len(raw), lowercase, codes)
+            _end(word, size)
+            source, read, normal = word, 0, True
+        else:
+            break
     store(roles, written + 1, load(roles, written + 1) & 0)
     store(folded, written, load(folded, written) & 0)  # Invalid UTF-8 can be read past its end.
     roles[0] = roles[written + 1 + BLOCK] = 0
     return written
-
-
-@inline
-def first_bits(count: int) -> int:
-    """A mask of the first `count` lanes of a vector."""
-    return (_ONE << u64(least(count, LANES))) - _ONE
-
-
-@inline
-def set_bits(mask: int) -> Array:
-    """A vector that starts with the positions of the bits that are set in the lowest byte."""
-    return widen(_SET_BITS[u64(mask) & u64(255)])
-
-
-@inline
-def list_bits(mask: int, base: int, out: Array, count: int) -> int:
-    """Add `set_bits` to the `count` items of `out`, counting from `base`, a multiple of 8."""
-    store(out, count, set_bits(mask) | base)
-    return count + count_bits(u64(mask) & u64(255))
 
 
 @inline
@@ -199,27 +213,6 @@ def find_tokens(roles: Array, size: int, starts: Array, ends: Array) -> int:
         joined = nonzero(here & _LETTER) & after_letter | nonzero(here & _TRAILING) & after_ink
         joined |= inner | inner << _ONE | inner_carry
         ink_carry, inner_carry = ink >> u64(BLOCK - 1), inner >> u64(BLOCK - 1)
-        opens, closes = ink & ~joined, after_ink & ~joined
-        for shift in range(0, BLOCK, LANES):
-            started = list_bits(opens >> u64(shift), base + shift, starts, started)
-            ended = list_bits(closes >> u64(shift), base + shift, ends, ended)
+        started = list_bits(starts, started, ink & ~joined, base)
+        ended = list_bits(ends, ended, after_ink & ~joined, base)
     return started
-
-
-@inline
-def mix(first: int, second: int, state: int) -> int:
-    return folded_product(u64(first) ^ _KEY_A, u64(second) ^ _KEY_B ^ u64(state))
-
-
-@inline
-def hash_token(folded: Array, start: int, end: int) -> int:
-    """Mix a token's bytes, sixteen at a time, into a state that starts as its length."""
-    at = u64(start)
-    state = left = u64(end) - at
-    while left > u64(16):
-        state = mix(load_word(folded, at), load_word(folded, at + u64(8)), state)
-        at, left = at + u64(16), left - u64(16)
-    # Masks stand in for a branch on the word's length, which would be a coin toss.
-    first = load_word(folded, at) & _KEEP[left, 0]
-    second = load_word(folded, at + u64(8)) & _KEEP[left, 1]
-    return u32(mix(first, second, state))

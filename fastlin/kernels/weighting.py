@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.numbers import Array, f32, i64, log, u32, u64
 from fastlin.kernels.sparse import Block, Csr, entries, prefetch_onward
-from fastlin.kernels.vectors import choose, greatest, least, like, prefetch
+from fastlin.kernels.vectors import choose, greatest, least, like, prefetch, prefetch_far
 
 COUNT, LOG, BINARY = range(3)
 _AHEAD = 256
@@ -22,7 +22,7 @@ def assign_rows(indices: Array, rows: Array, buckets: Array, size: int) -> int:
     """Replace buckets by their rows, giving the next row to each new one. Return the new size."""
     count, last = u32(size), u64(len(indices) - 1)
     for j in range(len(indices)):
-        prefetch(rows, indices[choose(u64(j + _AHEAD) < last, u64(j + _AHEAD), last)])
+        prefetch_far(rows, indices[choose(u64(j + _AHEAD) < last, u64(j + _AHEAD), last)])
         bucket = indices[j]
         new = rows[bucket] == 0
         indices[j] = rows[bucket] = choose(new, count, rows[bucket])

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastlin.data.blocks import aligned
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.kernels.numbers import Array
 from fastlin.model import file
 from fastlin.model.contents import Contents, dense
 from fastlin.options import NaiveBayesOptions
-from fastlin.solvers.weights import new_table
 
 
 def _rounded(values: Array) -> Array:
@@ -45,7 +45,7 @@ class _Pruner:
         contents, rows, columns = self._contents, self._rows[:count], self._columns[:count]
         keep = np.zeros(len(self._table), bool)
         keep[0] = keep[rows] = True
-        table = new_table((int(keep.sum()), contents.table.shape[1]))
+        table = aligned(np.zeros, (int(keep.sum()), contents.table.shape[1]))
         table[0] = contents.table[0]
         table[np.cumsum(keep)[rows] - 1, columns] = _rounded(self._table[rows, columns])
         scale = contents.scale[keep] if len(contents.scale) else contents.scale

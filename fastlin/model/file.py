@@ -12,6 +12,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from fastlin.data.blocks import aligned
 from fastlin.data.labels import MAX_CLASSES, MAX_HEADER_BYTES
 from fastlin.features.hashing import HASH_VERSION
 from fastlin.features.vocabulary import Vocabulary
@@ -21,7 +22,6 @@ from fastlin.kernels.sparse import table_width
 from fastlin.model.calibration import Calibration
 from fastlin.model.contents import Contents, Sparse, dense, sparse
 from fastlin.options import LEARNERS, MAX_FEATURES, TextOptions, checked, learner_name
-from fastlin.solvers.weights import new_table
 
 FORMAT_VERSION = 1
 _KEY, _LEARNING = "fastlin", "learning."
@@ -177,7 +177,7 @@ def unpack(header: dict[str, Any], tensors: Tensors) -> Contents:
     sizes = take("sizes", np.float64, len(classes) + 1)
     _require(sizes.min() >= 0 and sizes[-1] > 0 and header["rows"] >= 1, "sizes")
     weights = take("weights", np.float32, features, columns)  # Check before making room for it.
-    table = new_table((features + 1, width))
+    table = aligned(np.zeros, (features + 1, width))
     table[0, :columns] = take("intercept", np.float32, columns)
     table[1:, :columns] = weights
     return Contents(

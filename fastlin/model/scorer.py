@@ -25,12 +25,15 @@ def _pairs(contents: Contents) -> Array:
     """Worth twice the map's memory where one column of weights is too large for the caches."""
     vocabulary, (size, width) = contents.vocabulary, contents.table.shape
     if width > 1 or contents.matrix or size < max(_CACHED_WEIGHTS, len(vocabulary.rows) // 64):
-        return np.zeros((0, 2), np.float32)
-    scale = contents.scale[1:] if len(contents.scale) else np.ones(size - 1, np.float32)
-    known = np.column_stack([np.where(scale == 0, np.float32(1e-30), scale), contents.table[1:]])
-    pairs = np.zeros((len(vocabulary.rows), 2), np.float32)
-    pairs.view(np.uint64)[:, 0][vocabulary.buckets[: size - 1]] = known.view(np.uint64)[:, 0]
-    return pairs
+        return np.zeros(0, np.float32)
+    scale = contents.scale[:size] if len(contents.scale) else np.ones(size, np.float32)
+    weights = contents.table[:, 0]
+    known = np.column_stack([scale, np.where(weights == 0, np.float32(-0.0), weights)])
+    known[0, 1] = 0
+    lines = known.view(np.uint64)[:, 0]
+    pairs = np.full(len(vocabulary.rows), lines[0])
+    pairs[vocabulary.buckets[: size - 1]] = lines[1:]
+    return pairs.view(np.float32)
 
 
 class Scorer:
@@ -47,7 +50,7 @@ class Scorer:
         rows, scale, table, blank = (np.require(array, requirements=["C", "W"]) for array in arrays)
         scaling, classes = contents.recipe.scaling, len(contents.classes)
         pairs = _pairs(contents)
-        by_bucket = pairs.view(np.uint32) if len(pairs) else rows.reshape(-1, 1)
+        by_bucket = (pairs.view(np.uint32) if len(pairs) else rows).reshape(len(rows), -1)
         return scoring.Scorer(rows, scale, table, blank, scaling, classes, pairs, by_bucket)
 
     def scores(self, data: Any) -> Array:

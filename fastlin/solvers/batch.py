@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlin.data.blocks import aligned
 from fastlin.data.store import Rows
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.passes import LOSS, gradient_pass
@@ -15,7 +16,7 @@ from fastlin.kernels.sparse import blend, dot
 from fastlin.solvers import directions
 from fastlin.solvers.online import make_schedule
 from fastlin.solvers.task import DivergenceError, Task
-from fastlin.solvers.weights import copy_table, new_row, new_table, new_tally
+from fastlin.solvers.weights import copy_table, new_row, new_tally
 from fastlin.threads import each
 
 _TOL, _ROUGH_TOL = 1e-4, 1e-3
@@ -34,7 +35,7 @@ def _derivatives(
             entries = len(piece.block.X.indices) * len(rows.spans())
             many = 2 ** int(math.log2(min(max(entries / (len(table) + 2**16), 1), 16)) * 0.8)
             parts = [
-                (new_table(table.shape, float), new_row(table, classes), new_tally())
+                (aligned(np.zeros, table.shape, float), new_row(table, classes), new_tally())
                 for _ in range(many)
             ]
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlin.data.blocks import aligned
 from fastlin.data.store import InMemory, Notes, Rows, Tables
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.kernels.numbers import Array
@@ -13,7 +14,7 @@ from fastlin.kernels.passes import LOSS, Schedule, online_pass, settle
 from fastlin.kernels.rules import OWED, SCALE, AdaGrad, HeavyBall, Sgd, State
 from fastlin.options import LinearOptions
 from fastlin.solvers.task import DivergenceError, Task
-from fastlin.solvers.weights import Weights, copy_table, new_row, new_table, new_tally
+from fastlin.solvers.weights import Weights, copy_table, new_row, new_tally
 
 _WINDOW = 2**20  # Most steps between settlings.
 _SAMPLE = 1000
@@ -49,12 +50,12 @@ def _tables(options: LinearOptions, weights: Weights, partial: bool) -> Tables:
     tables = {
         name: copy_table(weights.tables[name])
         if name in weights.tables
-        else new_table(weights.table.shape, kind)
+        else aligned(np.zeros, weights.table.shape, kind)
         for name, kind in needs.items()
         if kind
     }
     start = weights.tables.get("iterate", weights.table)
-    tables["table"] = copy_table(start) if partial else new_table(start.shape)
+    tables["table"] = copy_table(start) if partial else aligned(np.zeros, start.shape)
     if partial and "squares" in tables.keys() - weights.tables.keys():
         tables["squares"][start != 0] = 1  # Else decay would wipe out what another solver learned.
     kept = {"steps": True, "summed": "sums" in weights.tables, "owed": "paid" in weights.tables}
@@ -70,7 +71,7 @@ def _rule(plan: _Plan, tables: Tables, window: int) -> Any:
     state = State(table, tables.get("sums", absent), tables.get("paid", absent), clock, *penalty)
     stamps = np.zeros(len(table), np.int32)
     if options.solver == "adagrad":
-        pending = new_table(table.shape)
+        pending = aligned(np.zeros, table.shape)
         return AdaGrad(state, tables["squares"], pending, stamps, np.zeros(window + 1))
     if options.momentum:
         paths = np.zeros((window, 6)), np.zeros(window, np.int32)

@@ -1,12 +1,11 @@
 """What a solver has learned, and what it needs to go on."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fastlin.data.blocks import grown
+from fastlin.data.blocks import aligned, grown
 from fastlin.data.store import Notes, Tables
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.passes import Row
@@ -26,7 +25,7 @@ class Weights:
     @classmethod
     def zeros(cls, features: int, classes: int, multilabel: bool) -> "Weights":
         shape = features, table_width(classes, multilabel)
-        return cls(classes, multilabel, new_table(shape))
+        return cls(classes, multilabel, aligned(np.zeros, shape))
 
     def grow(self, features: int) -> None:
         self.table = grown(self.table, features)
@@ -54,22 +53,15 @@ class Weights:
         return result
 
 
-def new_table(shape: tuple[int, ...], dtype: Any = np.float32) -> Array:
-    """Zeros that start on a cache line, so that no vector of weights straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    room = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
-
-
 def copy_table(table: Array, dtype: Any = None) -> Array:
-    result = new_table(table.shape, dtype or table.dtype)
+    result = aligned(np.empty, table.shape, dtype or table.dtype)
     result[...] = table
     return result
 
 
 def new_row(table: Array, classes: int) -> Row:
     # Wide margins keep each thread's row on cache lines of its own.
-    z, truth, gradient = new_table((3, max(table.shape[1], 2) + 64), table.dtype)[:, 32:-32]
+    z, truth, gradient = aligned(np.zeros, (3, max(table.shape[1], 2) + 64), table.dtype)[:, 32:-32]
     return Row(z, truth, gradient, classes)
 
 

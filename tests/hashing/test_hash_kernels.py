@@ -18,11 +18,12 @@ from kernels import unicode_tables
 
 from fastlin.features.hashing import Workspace, hash_texts, most_entries, settings
 from fastlin.kernels import unicode
-from fastlin.kernels.ngrams import CHARACTER_EDGE, hash_rows, trace_text
+from fastlin.kernels.ngrams import hash_rows, trace_text
 from fastlin.kernels.repeats import merge_repeats
 from fastlin.kernels.sparse import Csr
 from fastlin.kernels.tokens import PLAIN_LETTERS
-from fastlin.kernels.vectors import LANES
+from fastlin.kernels.units import CHARACTER_EDGE
+from fastlin.kernels.vectors import WIDE
 from fastlin.options import HashOptions
 
 BOTH = [
@@ -137,6 +138,24 @@ def test_letters_that_are_marked_by_the_block_and_their_neighbours(options):
             check(["x" * n + low + high + end + low for n in range(52, 66)], options)
 
 
+@pytest.mark.kernels
+def test_tokens_of_every_length_in_every_lane():
+    random = Random(0)
+    words = ["".join(random.choices("abcz09_", k=n)) for n in [*range(1, 36), 48, 49, 200]]
+    check([" ".join(["a"] * lane + words) for lane in range(WIDE + 1)], HashOptions())
+    check(["." * n for n in range(140)], HashOptions())  # Up to a token in each byte of a block.
+
+
+@pytest.mark.parametrize("options", BOTH)
+@pytest.mark.kernels
+def test_normalising_one_word_leaves_the_others_as_the_whole_would(options):
+    doubtful = ["e\u0301", "\u0301", "\u1100\u1161", "\ufb2c" * 30, "a\xad\u0301", "\u2000"]
+    others = ["", "Ⱥ" * 40, "K’\xad", "x\tÉ", "好" * 25]
+    for word, other, gap in product(doubtful, others, [" ", "  ", "\n", ""]):
+        orders = product([word, other], repeat=3)
+        check([gap.join(order) + end for order in orders for end in ("", " ")], options)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.kernels
 def test_repeats_merge_whatever_the_table_holds(seed):
@@ -146,7 +165,7 @@ def test_repeats_merge_whatever_the_table_holds(seed):
     for size in [*range(20), *random.integers(20, 480, 60)]:
         spacing = random.choice([1, 2**9])  # The second puts all indices in one slot.
         row = random.integers(0, random.integers(1, 2 * size + 2), size) * spacing
-        indices, values = np.zeros(size + LANES, np.uint32), np.zeros(size + LANES, np.float32)
+        indices, values = np.zeros(size + WIDE, np.uint32), np.zeros(size + WIDE, np.float32)
         indices[:size] = row
         kept = merge(indices, size, values, slots)
         found = zip(indices[:kept].tolist(), values[:kept].tolist(), strict=True)

@@ -1,0 +1,142 @@
+"""Tests and tricks on the lanes of vectors, for those that hold text and its hashes.
+
+A mask is a number whose bit `i` stands for lane `i`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from fastlin.kernels.compile import inline
+from fastlin.kernels.numbers import u64
+from fastlin.kernels.vectors import (
+    I32,
+    I64,
+    WIDE,
+    Vector,
+    broadcast,
+    intrinsic,
+    least,
+    pointer,
+    shuffle,
+)
+
+
+def _mask(builder: Any, lanes: Any) -> Any:
+    return builder.zext(builder.bitcast(lanes, ir.IntType(lanes.type.count)), I64)
+
+
+@intrinsic
+def between(typer: Any, block: Any, low: Any, high: Any) -> Any:
+    """255 for each byte from `low` to `high` inclusive, and 0 for the others."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first, last = (broadcast(context, builder, v, types.uint8, block) for v in values[1:])
+        inside = builder.icmp_unsigned(
+            "<=", builder.sub(values[0], first), builder.sub(last, first)
+        )
+        return builder.sext(inside, values[0].type)
+
+    return block(block, types.uint8, types.uint8), emit
+
+
+@intrinsic
+def nonzero(typer: Any, vector: Any) -> Any:
+    """A mask of the lanes that are not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floating = vector.dtype in types.real_domain
+        compare = builder.fcmp_unordered if floating else builder.icmp_unsigned
+        return _mask(builder, compare("!=", values[0], values[0].type(None)))
+
+    return types.uint64(vector), emit
+
+
+def _lanes_where(comparison: str) -> Callable[..., Any]:
+    def compare(typer: Any, vector: Any, other: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            others = broadcast(context, builder, values[1], other, vector)
+            return _mask(builder, builder.icmp_unsigned(comparison, values[0], others))
+
+        return types.uint64(vector, other), emit
+
+    return intrinsic(compare)
+
+
+# Masks of the lanes that compare so with a vector, or with a number.
+unequal, below, above = _lanes_where("!="), _lanes_where("<"), _lanes_where(">")
+
+
+@inline
+def first_bits(count: int) -> int:
+    """A mask of the first `count` lanes, from none up, of a vector of whole numbers."""
+    return (u64(1) << u64(least(count, WIDE))) - u64(1)
+
+
+@intrinsic
+def lowest_bit(typer: Any, mask: Any) -> Any:
+    """The position of the lowest set bit, or 64."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), emit
+
+
+@intrinsic
+def load_words(typer: Any, data: Any, starts: Any) -> Any:
+    """The eight bytes at each of the first `WIDE` starts, and the next eight, as two vectors."""
+    result = types.UniTuple(Vector(types.uint64), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts, pair = [], ir.VectorType(I64, 2)
+        for lane in map(I64, range(WIDE)):  # Plain loads are faster than two gathers.
+            start = builder.load(pointer(context, builder, starts, (values[1], lane), I32, 1))
+            place = values[0], builder.zext(start, I64)
+            parts.append(builder.load(pointer(context, builder, data, place, pair, 16), align=1))
+        while len(parts) > 2:
+            lanes = range(2 * parts[0].type.count)
+            parts = [shuffle(builder, parts[k : k + 2], lanes) for k in range(0, len(parts), 2)]
+        words = [shuffle(builder, parts, range(word, 2 * WIDE, 2)) for word in (0, 1)]
+        return context.make_tuple(builder, result, words)
+
+    return result(data, starts), emit
+
+
+@intrinsic
+def low_bytes(typer: Any, words: Any, counts: Any) -> Any:
+    """Keep so many bytes of each word: none if the count is below zero, and at most all."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        zero, three, size, ones = (values[0].type([number] * WIDE) for number in (0, 3, 64, -1))
+        count = builder.select(builder.icmp_signed(">", values[1], zero), values[1], zero)
+        bits = builder.shl(count, three)
+        rest = builder.select(builder.icmp_unsigned("<", bits, size), builder.shl(ones, bits), zero)
+        return builder.and_(values[0], builder.not_(rest))
+
+    return words(words, words), emit
+
+
+@intrinsic
+def resize(typer: Any, vector: Any) -> Any:
+    """uint32 as uint64, or the low halves of uint64."""
+    result = Vector(types.uint64 if vector.dtype == types.uint32 else types.uint32)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        change = builder.zext if result.dtype == types.uint64 else builder.trunc
+        return change(values[0], context.get_value_type(result))
+
+    return result(vector), emit
+
+
+@intrinsic
+def folded_product(typer: Any, left: Any, right: Any) -> Any:
+    """The two halves of the 128-bit product, exclusive-ored."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wide = builder.mul(*(builder.zext(value, ir.IntType(128)) for value in values))
+        return builder.trunc(builder.xor(wide, builder.lshr(wide, wide.type(64))), I64)
+
+    return types.uint64(types.uint64, types.uint64), emit
