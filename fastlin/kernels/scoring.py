@@ -21,47 +21,74 @@ class Scorer(NamedTuple):
     blank: Array  # The scores of a row with no known feature.
     scaling: Scaling
     classes: int
-    pairs: Array  # Empty; or, for two classes, each bucket's scale and weight (no bits if unseen).
+    pairs: Array  # Empty; or, for two classes, each bucket's scale and weight (+0.0 if unseen).
     by_bucket: Array  # A view of `pairs` or else of `rows`, with a line for each bucket.
 
 
 @inline
-def _score_by_rows(scorer: Scorer, indices: Array, values: Array, z: Array) -> bool:
+def _find_rows(scorer: Scorer, indices: Array) -> bool:
+    """Replace buckets by their rows, and say whether any has one."""
+    known = u32(0)
     for j in range(len(indices)):
         row = scorer.rows[indices[j]]  # A trainer may have added rows since the table was taken.
         row = indices[j] = choose(row < len(scorer.table), row, 0)
+        known = u32(known | row)
         prefetch(scorer.scale, row)
-        prefetch(scorer.table, row * len(z))
-    known = weigh(indices, values, scorer.scale, scorer.scaling, indices)
-    score_row(indices, values, scorer.table, 1.0, z)
-    return known
-
-
-@inline
-def _score_by_pairs(scorer: Scorer, buckets: Array, values: Array, z: Array) -> bool:
-    """The same, waiting for one cache line a feature instead of three."""
-    apply_tf(values, scorer.scaling)
-    weights = buckets.view(np.float32)
-    for j in range(len(buckets)):  # Apart from the sums, or LLVM would use slow gathers.
-        at = u64(2 * buckets[j])
-        values[j], weights[j] = values[j] * scorer.pairs[at], scorer.pairs[at + u64(1)]
-    length, total, known = f32(0), f32(0), u32(0)
-    for j in range(len(buckets)):
-        length, total = length + values[j] * values[j], total + values[j] * weights[j]
-        known = u32(known | reinterpret(weights[j]))
-    if scorer.scaling.unit_length:
-        total /= math.sqrt(greatest(length, 1e-30))
-    z[0] = total + scorer.table[0, 0]
+        prefetch(scorer.table, row * scorer.table.shape[1])
     return known > 0
 
 
 @inline
-def _score(scorer: Scorer, buckets: Array, values: Array, z: Array) -> int:
-    """Write the scores of a row of bucket counts, which is overwritten, and return its class."""
+def _read_rows(scorer: Scorer, indices: Array, values: Array, weights: Array) -> bool:
+    """Scale the values, fetch their weights, and say whether any feature is known."""
+    known = _find_rows(scorer, indices)
+    if len(scorer.scale):
+        for j in range(len(indices)):
+            values[j] *= scorer.scale[indices[j]]
+    for j in range(len(indices)):
+        weights[j] = choose(indices[j] > 0, scorer.table[indices[j], 0], 0)
+    return known
+
+
+@inline
+def _read_pairs(pairs: Array, buckets: Array, values: Array, weights: Array) -> bool:
+    """The same, waiting for one cache line a feature instead of three."""
+    known = u32(0)
+    for j in range(len(buckets)):
+        at = u64(2 * buckets[j])
+        values[j], weights[j] = values[j] * pairs[at], pairs[at + u64(1)]
+    for j in range(len(buckets)):
+        known = u32(known | reinterpret(weights[j]))
+    return known > 0
+
+
+@inline
+def _score_column(scorer: Scorer, indices: Array, values: Array, z: Array) -> bool:
+    """Sum apart from reading, so that both ways of it give the same bits, with no slow gathers."""
+    weights = indices.view(np.float32)  # Each takes the place of the index that led to it.
+    apply_tf(values, scorer.scaling)
     if len(scorer.pairs):
-        known = _score_by_pairs(scorer, buckets, values, z)
+        known = _read_pairs(scorer.pairs, indices, values, weights)
     else:
-        known = _score_by_rows(scorer, buckets, values, z)
+        known = _read_rows(scorer, indices, values, weights)
+    length = total = f32(0)
+    for j in range(len(values)):
+        length, total = length + values[j] * values[j], total + values[j] * weights[j]
+    if scorer.scaling.unit_length:
+        total /= math.sqrt(greatest(length, 1e-30))
+    z[0] = total + scorer.table[0, 0]
+    return known
+
+
+@inline
+def _score(scorer: Scorer, indices: Array, values: Array, z: Array) -> int:
+    """Write the scores of a row of bucket counts, which is overwritten, and return its class."""
+    if len(z) == 1:
+        known = _score_column(scorer, indices, values, z)
+    else:
+        known = _find_rows(scorer, indices)
+        weigh(indices, values, scorer.scale, scorer.scaling, indices)
+        score_row(indices, values, scorer.table, 1.0, z)
     if not known:
         for k in range(len(z)):
             z[k] = scorer.blank[k]

@@ -48,8 +48,8 @@ def apply_tf(values: Array, scaling: Scaling) -> None:
 
 
 @inline
-def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling, coming: Array) -> bool:
-    """Turn one row's counts into values, and say whether it has any known feature.
+def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling, coming: Array) -> None:
+    """Turn one row's counts into values.
 
     An unknown feature, of index 0, counts in the row's length and is then worth nothing. An empty
     `scale` is all ones. The scales of as many `coming` indices are fetched meanwhile.
@@ -59,7 +59,7 @@ def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling, coming:
         for j in range(len(values)):
             prefetch(scale, coming[j])
             values[j] *= scale[indices[j]]
-    factor, known = f32(1), u32(0)
+    factor = f32(1)
     if scaling.unit_length:
         length = f32(0)
         for j in range(len(values)):
@@ -67,8 +67,6 @@ def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling, coming:
         factor /= math.sqrt(greatest(length, 1e-30))
     for j in range(len(values)):
         values[j] = choose(indices[j] > 0, values[j] * factor, 0)
-        known = u32(known | indices[j])
-    return known > 0
 
 
 @kernel

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -19,15 +20,19 @@ from fastlin.threads import imap
 
 _SHORT = 4096  # Bytes.
 _CACHED_WEIGHTS = 2**17
+_TEXT_PER_BUCKET = 4  # Bytes. Scoring so much with pairs saves the time that making them takes.
+
+
+def _gains_from_pairs(contents: Contents) -> bool:
+    """They are worth twice the map's memory where one column is too large for the caches."""
+    (size, width), buckets = contents.table.shape, len(contents.vocabulary.rows)
+    return bool(width == 1 and size >= max(_CACHED_WEIGHTS, buckets // 64))
 
 
 def _pairs(contents: Contents) -> Array:
-    """Worth twice the map's memory where one column of weights is too large for the caches."""
-    vocabulary, (size, width) = contents.vocabulary, contents.table.shape
-    if width > 1 or contents.matrix or size < max(_CACHED_WEIGHTS, len(vocabulary.rows) // 64):
-        return np.zeros(0, np.float32)
+    vocabulary, size = contents.vocabulary, len(contents.table)
     scale = contents.scale[:size] if len(contents.scale) else np.ones(size, np.float32)
-    weights = contents.table[:, 0]
+    weights = contents.table[:, 0]  # A known zero becomes -0.0, since +0.0 marks the unseen.
     known = np.column_stack([scale, np.where(weights == 0, np.float32(-0.0), weights)])
     known[0, 1] = 0
     lines = known.view(np.uint64)[:, 0]
@@ -42,6 +47,7 @@ class Scorer:
         self._columns, self._width = contents.columns, contents.table.shape[1]
         self._contents = contents
         self._calls: deque[tuple[Any, ...]] = deque()
+        self._scored, self._pairing = 0, Lock()  # Taken once, and never released or waited for.
 
     @cached_property
     def tables(self) -> scoring.Scorer:
@@ -49,9 +55,17 @@ class Scorer:
         arrays = contents.vocabulary.rows, contents.scale, contents.table, contents.blank()
         rows, scale, table, blank = (np.require(array, requirements=["C", "W"]) for array in arrays)
         scaling, classes = contents.recipe.scaling, len(contents.classes)
-        pairs = _pairs(contents)
-        by_bucket = (pairs.view(np.uint32) if len(pairs) else rows).reshape(len(rows), -1)
+        pairs, by_bucket = np.zeros(0, np.float32), rows.reshape(-1, 1)
         return scoring.Scorer(rows, scale, table, blank, scaling, classes, pairs, by_bucket)
+
+    def _expect(self, size: int) -> None:
+        """Count bytes of text. After enough, one thread makes pairs while the others go on."""
+        self._scored += size
+        due = self._scored >= _TEXT_PER_BUCKET * len(self.tables.rows)
+        if due and _gains_from_pairs(self._contents) and self._pairing.acquire(blocking=False):
+            pairs = _pairs(self._contents)
+            by_bucket = pairs.view(np.uint32).reshape(-1, 2)
+            self.tables = self.tables._replace(pairs=pairs, by_bucket=by_bucket)
 
     def scores(self, data: Any) -> Array:
         """A row of scores for each text; one number if there are two classes."""
@@ -105,6 +119,7 @@ class Scorer:
 
     def _score_texts(self, chunk: Chunk) -> tuple[Array, Array]:
         addresses, sizes, _owner = chunk.encode()
+        self._expect(int(sizes.sum()))
         space = Workspace.take(self.hashing, int(sizes.max()))
         results, work = self._room(chunk.rows), (space.scratch, space.indices, space.values)
         scoring.score_texts(addresses, sizes, self.hashing, self.tables, *work, *results)
