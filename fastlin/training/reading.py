@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin.data.blocks import pointers
+from fastlin.data.corpus import Corpus
 from fastlin.data.labels import Classes, code_labels, find_labels
 from fastlin.data.store import Rows
 from fastlin.features.vocabulary import Renumber, Vocabulary
@@ -20,6 +21,8 @@ from fastlin.model.contents import Contents
 from fastlin.options import LearnerOptions, LinearOptions, TextOptions
 from fastlin.solvers import learners
 from fastlin.training.intake import Examples, Intake, check_room
+
+_USUAL_ROWS = 5  # Beside classes of at least this size, a class of one row stands out.
 
 Reader = Callable[[Intake, Examples, int], Rows | None]
 
@@ -84,6 +87,8 @@ def read_batch(
         raise ValueError(f"delta_idf needs two classes, not {len(names)}; use class or idf")
     if not earlier or len(names) > len(earlier.classes):
         _warn_of_twins(names)
+    if isinstance(examples.data, Corpus) and not (earlier or multilabel or intake.matrix):
+        _warn_of_strays(intake.classes.names, intake.sizes)
     if shape[0] == 1 and not intake.matrix:
         warnings.warn("no features: the texts are empty, or min_count is too high", stacklevel=5)
     sizes = np.zeros(len(names) + 1)
@@ -117,6 +122,15 @@ def _warn_of_twins(names: list[Any]) -> None:
         if key and seen.setdefault(key, name) != name:
             message = f"{seen[key]!a} and {name!a} count as different labels; is one misspelled?"
             return warnings.warn(message, stacklevel=6)
+
+
+def _warn_of_strays(names: list[Any], sizes: Array) -> None:
+    """A table's row of units or of totals reads like any other, and makes a class of its own."""
+    lone = [name for name, size in zip(names, sizes, strict=True) if size == 1]
+    if 0 < len(lone) <= 2 <= len(names) - len(lone) and sizes[sizes != 1].min() >= _USUAL_ROWS:
+        for name in lone:
+            message = f"only one row has the label {name!r}; if it holds totals or units, remove it"
+            warnings.warn(message, stacklevel=6)
 
 
 def read_development(examples: Examples, contents: Contents, seed: int) -> Rows:

@@ -9,7 +9,7 @@ import pytest
 from corpora import tagged, topics
 from sklearn.exceptions import NotFittedError
 
-from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier, TextHasher
+from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier, TextHasher, read
 from fastlin.model import scorer
 
 pytestmark = pytest.mark.kernels
@@ -50,11 +50,7 @@ def slow_values(train, labels, texts, tf, weighting, norm, min_count=1):
         (3, "binary", "none", "none", 2),
     ],
 )
-@pytest.mark.parametrize("cached", [0, 2**17])
-def test_scores_are_those_of_the_defined_values(
-    classes, tf, weighting, norm, min_count, cached, monkeypatch
-):
-    monkeypatch.setattr(scorer, "_CACHED_WEIGHTS", cached)
+def test_scores_are_those_of_the_defined_values(classes, tf, weighting, norm, min_count):
     (train, labels), (test, _) = topics(200, classes), topics(50, classes, seed=1)
     recipe = {"tf": tf, "weighting": weighting, "norm": norm, "min_count": min_count}
     learner = LinearClassifier(tol=1e-6, C=0.5)
@@ -64,6 +60,27 @@ def test_scores_are_those_of_the_defined_values(
     np.testing.assert_allclose(fused.decision_function(test), expected, atol=2e-3)
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     np.testing.assert_allclose(fused.predict_proba([""])[0], shares, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weighting": "delta_idf", "min_count": 2},
+        {"estimator": NaiveBayes()},
+        {"estimator": LinearClassifier(l1_ratio=1.0, C=0.1)},  # Known features that weigh nothing.
+    ],
+)
+def test_pairs_come_after_enough_text_and_change_no_bit(options, monkeypatch):
+    monkeypatch.setattr(scorer, "_CACHED_WEIGHTS", 0)
+    (train, labels), texts = topics(200, 2), topics(100, 2, seed=1)[0]
+    texts += ["", "zzz", " ".join(texts), *train[0].split()]
+    model = TextClassifier(n_features=2**14, **options).fit(train, labels).model_
+    before = model.decision_function(texts)
+    assert not len(model._scorer.tables.pairs)
+    model.predict(["a " * 2**16, "b"])
+    assert len(model._scorer.tables.pairs)
+    assert model.decision_function(texts).tolist() == before.tolist()
 
 
 @pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM(), LinearClassifier("softmax")])
@@ -236,6 +253,24 @@ def test_bad_options(options, message):
 def test_likely_slips_get_a_warning(texts, labels, message):
     with pytest.warns(UserWarning, match=message):
         TextClassifier().fit(texts, labels)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "strays"),
+    [
+        ("", "10,合计\n", ["合计"]),
+        ("words,stars\n", "Total,10\n", ["stars", "10"]),
+        ("", "", []),
+        ("", "a,x\nb,y\nc,z\n", []),  # Rare classes are usual here.
+        ("", "a,x\nb,y\nc,y\n", []),
+    ],
+)
+def test_a_row_of_units_or_totals_gets_a_warning(before, after, strays, tmp_path, recwarn):
+    path = tmp_path / "a.csv"
+    path.write_text("text,label\n" + before + "good,up\nbad,down\n" * 5 + after, "utf-8")
+    TextClassifier().fit(read(path))
+    told = [str(it.message) for it in recwarn if "totals or units" in str(it.message)]
+    assert [message.split("'")[1] for message in told] == strays
 
 
 def test_unfitted():
