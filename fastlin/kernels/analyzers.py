@@ -14,7 +14,7 @@ from fastlin.kernels.numbers import Array, i32, i64, u32, u64
 from fastlin.kernels.sparse import Csr
 from fastlin.kernels.tokens import JOINING, ascii_lower, ascii_roles, find_tokens
 from fastlin.kernels.unicode import decode
-from fastlin.kernels.vectors import BLOCK, bytes_at, copy, least, load, store
+from fastlin.kernels.vectors import BLOCK, bytes_at, clear, copy, least, load, store
 
 WORD, CHAR, CHAR_WB = range(3)
 _SPACE = 32
@@ -61,7 +61,7 @@ def _find_runs(size: int, inside: Array, whitespace: bool, scratch: Scratch) -> 
             code, length = decode(text, at)
             for k in range(length):
                 roles[u64(at + k + 1)] = JOINING * inside[u64(code)]
-    store(roles, size + 1, load(roles, size + 1) & 0)
+    clear(roles, size + 1)
     roles[0] = roles[size + 1 + BLOCK] = 0
     return find_tokens(roles, size, scratch.words[0], scratch.words[1])
 
@@ -180,7 +180,7 @@ def list_keys(
     for row in range(len(sizes)):
         text = bytes_at(addresses[row], sizes[row])
         copy(padded, 0, text)
-        store(padded, len(text), load(padded, len(text)) & 0)
+        clear(padded, len(text))
         for base in range(0, len(text) if hashing.lowercase else 0, BLOCK):
             store(padded, base, ascii_lower(load(padded, base), True))
         count = _analyze(analyzer, len(text), hashing, scratch, starts, stops)

@@ -19,7 +19,7 @@ from fastlin.kernels.vectors import (
     broadcast,
     intrinsic,
     least,
-    pointer,
+    read,
     shuffle,
 )
 
@@ -93,9 +93,9 @@ def load_words(typer: Any, data: Any, starts: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         parts, pair = [], ir.VectorType(I64, 2)
         for lane in map(I64, range(WIDE)):  # Plain loads are faster than two gathers.
-            start = builder.load(pointer(context, builder, starts, (values[1], lane), I32, 1))
+            start = read(context, builder, starts, (values[1], lane), I32, 1)
             place = values[0], builder.zext(start, I64)
-            parts.append(builder.load(pointer(context, builder, data, place, pair, 16), align=1))
+            parts.append(read(context, builder, data, place, pair, 16))
         while len(parts) > 2:
             lanes = range(2 * parts[0].type.count)
             parts = [shuffle(builder, parts[k : k + 2], lanes) for k in range(0, len(parts), 2)]

@@ -21,8 +21,8 @@ from fastlin.kernels.vectors import (
     Vector,
     broadcast,
     intrinsic,
-    pointer,
     shuffle,
+    write,
 )
 
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
@@ -52,11 +52,6 @@ def _places(context: Any, builder: Any, mask: Any, first: int) -> tuple[Any, Any
     return builder.zext(places, ir.VectorType(I32, 8)), builder.ctpop(byte)
 
 
-def _put(context: Any, builder: Any, kind: Any, array: Any, at: Any, items: Any) -> None:
-    place = pointer(context, builder, kind, (array, at), items.type, items.type.count)
-    builder.store(items, place, align=1)
-
-
 @intrinsic
 def store_some(typer: Any, array: Any, offset: Any, vector: Any, mask: Any) -> Any:
     """Store the lanes of the mask, and return the offset after them. It needs room for `WIDE`."""
@@ -64,7 +59,7 @@ def store_some(typer: Any, array: Any, offset: Any, vector: Any, mask: Any) -> A
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target, at, items, bits = values
         if _native(context):
-            _put(context, builder, array, target, at, _compress(builder, items, bits))
+            write(context, builder, array, (target, at), _compress(builder, items, bits), WIDE)
             return builder.add(at, builder.ctpop(builder.and_(bits, I64(2**WIDE - 1))))
         for first in range(0, WIDE, 8):
             places, count = _places(context, builder, bits, first)
@@ -72,7 +67,7 @@ def store_some(typer: Any, array: Any, offset: Any, vector: Any, mask: Any) -> A
             for lane in map(I32, range(8)):
                 item = builder.extract_element(part, builder.extract_element(places, lane))
                 packed = builder.insert_element(packed, item, lane)
-            _put(context, builder, array, target, at, packed)
+            write(context, builder, array, (target, at), packed, 8)
             at = builder.add(at, count)
         return at
 
@@ -98,12 +93,13 @@ def list_bits(typer: Any, array: Any, offset: Any, mask: Any, base: Any) -> Any:
                 with nullcontext() if usual else builder.if_then(needed):
                     part = shuffle(builder, [packed], range(first, first + WIDE))
                     places = builder.add(builder.zext(part, starts.type), starts)
-                    _put(context, builder, array, target, builder.add(at, I64(first)), places)
+                    place = target, builder.add(at, I64(first))
+                    write(context, builder, array, place, places, WIDE)
             return builder.add(at, count)
         for first in range(0, BLOCK, 8):
             places, count = _places(context, builder, bits, first)
             shifts = builder.add(shuffle(builder, [starts], range(8)), places.type([first] * 8))
-            _put(context, builder, array, target, at, builder.add(places, shifts))
+            write(context, builder, array, (target, at), builder.add(places, shifts), 8)
             at = builder.add(at, count)
         return at
 

@@ -12,7 +12,7 @@ from fastlin.kernels.compile import inline
 from fastlin.kernels.lanes import between, lowest_bit, nonzero
 from fastlin.kernels.numbers import Array, i64, u64
 from fastlin.kernels.packing import list_bits
-from fastlin.kernels.vectors import BLOCK, copy, greatest, least, load, store, store_pair
+from fastlin.kernels.vectors import BLOCK, clear, copy, greatest, least, load, store, store_pair
 
 MARGIN = 4 * BLOCK
 
@@ -157,12 +157,6 @@ def _word_start(text: Array, at: int) -> int:
 
 
 @inline
-def _end(text: Array, size: int) -> None:
-    for k in range(4):  # A cut-off character must not read an earlier text's bytes.
-        text[size + k] = 0
-
-
-@inline
 def fold(text: Array, room: Array, codes: Array, lowercase: bool, whitespace: bool) -> int:
     """Return the size of the folded text. `room` is `Scratch.bytes`.
 
@@ -171,7 +165,7 @@ def fold(text: Array, room: Array, codes: Array, lowercase: bool, whitespace: bo
     """
     padded, folded, roles, word = room[0], room[1], room[2], room[3]
     copy(padded, 0, text)
-    _end(padded, len(text))
+    clear(padded, len(text))  # A cut-off character must not read an earlier text's bytes.
     source, read, size, normal = padded, 0, len(text), False
     written = after_word = 0
     while True:
@@ -186,14 +180,14 @@ def fold(text: Array, room: Array, codes: Array, lowercase: bool, whitespace: bo
                 after_word += 1
             raw = text[_word_start(padded, read) : after_word]
             copy(word, 0, raw)
-            _end(word, len(raw))
+            clear(word, len(raw))
             size = unicode.normalise(word, len(raw), lowercase, codes)
-            _end(word, size)
+            clear(word, size)
             source, read, normal = word, 0, True
         else:
             break
-    store(roles, written + 1, load(roles, written + 1) & 0)
-    store(folded, written, load(folded, written) & 0)  # Invalid UTF-8 can be read past its end.
+    clear(roles, written + 1)
+    clear(folded, written)  # Invalid UTF-8 can be read past its end.
     roles[0] = roles[written + 1 + BLOCK] = 0
     return written
 

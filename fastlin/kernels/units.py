@@ -14,7 +14,7 @@ from fastlin.kernels.lanes import (
 )
 from fastlin.kernels.numbers import Array, i64, u32, u64
 from fastlin.kernels.unicode import next_character
-from fastlin.kernels.vectors import WIDE, load, load_word, store
+from fastlin.kernels.vectors import WIDE, clear, load, load_word, store
 
 WORD_EDGE, CHARACTER_EDGE = 0x6A09E667, 0xBB67AE85  # The units that mark a start or an end.
 # Each key holds a byte that UTF-8 never uses, so that no text can zero a factor.
@@ -54,7 +54,7 @@ def _hash_long_token(folded: Array, start: int, end: int) -> int:
 @inline
 def hash_tokens(folded: Array, starts: Array, ends: Array, count: int, units: Array) -> None:
     """Make a unit of each token, between two edges. Nearly all tokens take one mix."""
-    store(starts, count, load(starts, 0) & 0)  # The last vector reads past the tokens.
+    clear(starts, count)  # The last vector reads past the tokens.
     for k in range(0, count, WIDE):
         sizes = load(ends, k) - load(starts, k)
         (first, second), size = load_words(folded, starts[u64(k) :]), resize(sizes)

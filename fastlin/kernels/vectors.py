@@ -14,6 +14,8 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 
+from fastlin.kernels.compile import inline
+
 LANES = 8  # Items in a vector of floats. Rows of weights are padded to a multiple of it.
 WIDE = 16  # Items in a vector of whole numbers.
 BLOCK = 64  # Items in a vector of bytes: one bit each in a 64-bit mask.
@@ -74,7 +76,7 @@ _define(operator.xor, "xor")
 _define(operator.rshift, "lshr")
 
 
-def pointer(context: Any, builder: Any, kind: Any, values: Any, to: Any, items: int) -> Any:
+def _pointer(context: Any, builder: Any, kind: Any, values: Any, to: Any, items: int) -> Any:
     """Point at `items` items from `values`, an array and an offset. NUMBA_BOUNDSCHECK checks it."""
     array = context.make_array(kind)(context, builder, values[0])
     if context.enable_boundscheck and items:
@@ -83,19 +85,25 @@ def pointer(context: Any, builder: Any, kind: Any, values: Any, to: Any, items: 
     return builder.bitcast(builder.gep(array.data, [values[1]]), to.as_pointer())
 
 
+def read(context: Any, builder: Any, kind: Any, place: Any, result: Any, items: int) -> Any:
+    return builder.load(_pointer(context, builder, kind, place, result, items), align=1)
+
+
+def write(context: Any, builder: Any, kind: Any, place: Any, value: Any, items: int) -> None:
+    builder.store(value, _pointer(context, builder, kind, place, value.type, items), align=1)
+
+
 def _reader(result: Any, items: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = context.get_value_type(result)
-        source = pointer(context, builder, signature.args[0], values, kind, items)
-        return builder.load(source, align=1)
+        return read(context, builder, signature.args[0], values, kind, items)
 
     return emit
 
 
 def _writer(items: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        target = pointer(context, builder, signature.args[0], values, values[2].type, items)
-        builder.store(values[2], target, align=1)
+        write(context, builder, signature.args[0], values, values[2], items)
 
     return emit
 
@@ -109,6 +117,12 @@ def load(typer: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.int64, Vector(array.dtype)), _writer(vector.lanes)
+
+
+@inline
+def clear(array: Any, offset: int) -> None:
+    """Store a vector of zeros."""
+    store(array, offset, load(array, offset) & 0)
 
 
 @intrinsic
@@ -152,7 +166,7 @@ def bytes_at(typer: Any, address: Any, size: Any) -> Any:
 def _prefetcher(nearness: int) -> Callable[..., Any]:
     def fetch(typer: Any, array: Any, offset: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            address = pointer(context, builder, signature.args[0], values, I8, 0)
+            address = _pointer(context, builder, signature.args[0], values, I8, 0)
             kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
             function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
             builder.call(function, [address, I32(0), I32(nearness), I32(1)])
@@ -173,7 +187,7 @@ def copy(typer: Any, target: Any, offset: Any, source: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         origin = context.make_array(source)(context, builder, values[2])
-        start = pointer(context, builder, signature.args[0], values, I8, 0)
+        start = _pointer(context, builder, signature.args[0], values, I8, 0)
         if context.enable_boundscheck:
             room = context.make_array(target)(context, builder, values[0]).nitems
             end = builder.add(values[1], origin.nitems)
