@@ -12,6 +12,7 @@ from numba.core import types
 from fastlin.kernels.compile import inline
 from fastlin.kernels.numbers import u64
 from fastlin.kernels.vectors import (
+    I8,
     I32,
     I64,
     WIDE,
@@ -22,6 +23,9 @@ from fastlin.kernels.vectors import (
     read,
     shuffle,
 )
+
+# Widening lanes in this order moves none across 128 bits, which is slow.
+_SPREAD = sorted(range(WIDE), key=lambda lane: lane & 2)
 
 
 def _mask(builder: Any, lanes: Any) -> Any:
@@ -86,49 +90,53 @@ def lowest_bit(typer: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def load_words(typer: Any, data: Any, starts: Any) -> Any:
-    """The eight bytes at each of the first `WIDE` starts, and the next eight, as two vectors."""
+def resize(typer: Any, vector: Any) -> Any:
+    """uint32 as uint64, or the low halves of uint64. Wide lanes are in the order of `_SPREAD`."""
+    result = Vector(types.uint64 if vector.dtype == types.uint32 else types.uint32)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if result.dtype == types.uint32:
+            halves = builder.bitcast(values[0], ir.VectorType(I32, 2 * WIDE))
+            return shuffle(builder, [halves], [2 * _SPREAD.index(k) for k in range(WIDE)])
+        lanes = [half for k in _SPREAD for half in (k, WIDE + k)]
+        halves = shuffle(builder, [values[0], values[0].type(None)], lanes)
+        return builder.bitcast(halves, context.get_value_type(result))
+
+    return result(vector), emit
+
+
+def _keep_below(builder: Any, words: Any, first: int, sizes: Any) -> Any:
+    """Number each word's bytes from `first`, and clear those from its size on."""
+    kind, places = ir.VectorType(I8, 8 * WIDE), range(8 * WIDE)
+    size_bytes = builder.bitcast(sizes, ir.VectorType(I8, 4 * WIDE))
+    limits = shuffle(builder, [size_bytes], [4 * _SPREAD[k // 8] for k in places])
+    kept = builder.icmp_signed("<", kind([first + k % 8 for k in places]), limits)
+    return builder.and_(words, builder.bitcast(builder.sext(kept, kind), words.type))
+
+
+@intrinsic
+def load_words(typer: Any, data: Any, starts: Any, sizes: Any) -> Any:
+    """The bytes of `WIDE` spans, padded with zeros, as two vectors of wide lanes.
+
+    A span of over 16 bytes leaves its lanes undefined.
+    """
     result = types.UniTuple(Vector(types.uint64), 2)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         parts, pair = [], ir.VectorType(I64, 2)
-        for lane in map(I64, range(WIDE)):  # Plain loads are faster than two gathers.
+        for lane in map(I64, _SPREAD[::2] + _SPREAD[1::2]):  # Faster than two gathers.
             start = read(context, builder, starts, (values[1], lane), I32, 1)
             place = values[0], builder.zext(start, I64)
             parts.append(read(context, builder, data, place, pair, 16))
         while len(parts) > 2:
             lanes = range(2 * parts[0].type.count)
             parts = [shuffle(builder, parts[k : k + 2], lanes) for k in range(0, len(parts), 2)]
-        words = [shuffle(builder, parts, range(word, 2 * WIDE, 2)) for word in (0, 1)]
+        in_turn = [k + part for k in range(0, WIDE, 2) for part in (0, WIDE)]
+        words = [shuffle(builder, parts, [k + word for k in in_turn]) for word in (0, 1)]
+        words = [_keep_below(builder, words[k], 8 * k, values[2]) for k in (0, 1)]
         return context.make_tuple(builder, result, words)
 
-    return result(data, starts), emit
-
-
-@intrinsic
-def low_bytes(typer: Any, words: Any, counts: Any) -> Any:
-    """Keep so many bytes of each word: none if the count is below zero, and at most all."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        zero, three, size, ones = (values[0].type([number] * WIDE) for number in (0, 3, 64, -1))
-        count = builder.select(builder.icmp_signed(">", values[1], zero), values[1], zero)
-        bits = builder.shl(count, three)
-        rest = builder.select(builder.icmp_unsigned("<", bits, size), builder.shl(ones, bits), zero)
-        return builder.and_(values[0], builder.not_(rest))
-
-    return words(words, words), emit
-
-
-@intrinsic
-def resize(typer: Any, vector: Any) -> Any:
-    """uint32 as uint64, or the low halves of uint64."""
-    result = Vector(types.uint64 if vector.dtype == types.uint32 else types.uint32)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        change = builder.zext if result.dtype == types.uint64 else builder.trunc
-        return change(values[0], context.get_value_type(result))
-
-    return result(vector), emit
+    return result(data, starts, sizes), emit
 
 
 @intrinsic

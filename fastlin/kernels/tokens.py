@@ -112,6 +112,9 @@ def _fold_part(
         block = load(text, read)
         store(folded, written, ascii_lower(block, lowercase))
         store(roles, written + 1, ascii_roles(block, whitespace))
+        if read + BLOCK < size and not nonzero(block & 0x80):
+            read, written = read + BLOCK, written + BLOCK
+            continue
         span = least(_STRIDE, size - read)
         not_han = between(block, 0xC0, 0xE3) | between(block, 0xEA, 0xFF)  # U+4000 to U+9FFF.
         leads = nonzero(not_han) & (_ONE << u64(span)) - _ONE

@@ -8,7 +8,6 @@ from fastlin.kernels.lanes import (
     first_bits,
     folded_product,
     load_words,
-    low_bytes,
     lowest_bit,
     resize,
 )
@@ -57,8 +56,8 @@ def hash_tokens(folded: Array, starts: Array, ends: Array, count: int, units: Ar
     clear(starts, count)  # The last vector reads past the tokens.
     for k in range(0, count, WIDE):
         sizes = load(ends, k) - load(starts, k)
-        (first, second), size = load_words(folded, starts[u64(k) :]), resize(sizes)
-        store(units, k + 1, _mix_lanes(low_bytes(first, size), low_bytes(second, size - 8), size))
+        first, second = load_words(folded, starts[u64(k) :], sizes)
+        store(units, k + 1, _mix_lanes(first, second, resize(sizes)))
         longer = above(sizes, 16) & first_bits(count - k)
         while longer:
             token = u64(k + lowest_bit(longer))

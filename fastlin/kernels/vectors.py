@@ -5,7 +5,7 @@ unsigned, and wrap around. Offsets count items from the start of a contiguous ar
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -46,7 +46,7 @@ def broadcast(context: Any, builder: Any, value: Any, given: Any, vector: Vector
     return builder.shuffle_vector(first, empty, ir.VectorType(I32, vector.lanes)(None))
 
 
-def shuffle(builder: Any, vectors: list[Any], lanes: range) -> Any:
+def shuffle(builder: Any, vectors: list[Any], lanes: Sequence[int]) -> Any:
     """Some lanes of one vector, or of two laid end to end."""
     numbers = ir.VectorType(I32, len(lanes))(list(lanes))
     return builder.shuffle_vector(vectors[0], vectors[-1], numbers)
