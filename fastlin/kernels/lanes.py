@@ -3,7 +3,7 @@
 A mask is a number whose bit `i` stands for lane `i`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -15,6 +15,7 @@ from fastlin.kernels.vectors import (
     I8,
     I32,
     I64,
+    LANES,
     WIDE,
     Vector,
     broadcast,
@@ -105,6 +106,36 @@ def resize(typer: Any, vector: Any) -> Any:
     return result(vector), emit
 
 
+def _gather_pairs(
+    context: Any, builder: Any, signature: Any, values: Any, item: Any, lanes: Sequence[int]
+) -> list[Any]:
+    """Load a pair of items at the offset of each lane, and return the firsts and the seconds.
+
+    Plain loads are faster than two gathers.
+    """
+    (data, offsets), pair = signature.args[:2], ir.VectorType(context.get_value_type(item), 2)
+    size, order, parts = 2 * item.bitwidth // data.dtype.bitwidth, [*lanes[::2], *lanes[1::2]], []
+    for lane in map(I64, order):
+        offset = builder.zext(read(context, builder, offsets, (values[1], lane), I32, 1), I64)
+        parts.append(read(context, builder, data, (values[0], offset), pair, size))
+    while len(parts) > 2:
+        both = range(2 * parts[0].type.count)
+        parts = [shuffle(builder, parts[k : k + 2], both) for k in range(0, len(parts), 2)]
+    return [shuffle(builder, parts, [2 * order.index(k) + half for k in lanes]) for half in (0, 1)]
+
+
+@intrinsic
+def load_pairs(typer: Any, pairs: Any, indices: Any) -> Any:
+    """The two float32 in each of the uint64 at the first `LANES` indices, as two vectors."""
+    result = types.UniTuple(Vector(types.float32), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves = _gather_pairs(context, builder, signature, values, types.float32, range(LANES))
+        return context.make_tuple(builder, result, halves)
+
+    return result(pairs, indices), emit
+
+
 def _keep_below(builder: Any, words: Any, first: int, sizes: Any) -> Any:
     """Number each word's bytes from `first`, and clear those from its size on."""
     kind, places = ir.VectorType(I8, 8 * WIDE), range(8 * WIDE)
@@ -123,16 +154,7 @@ def load_words(typer: Any, data: Any, starts: Any, sizes: Any) -> Any:
     result = types.UniTuple(Vector(types.uint64), 2)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        parts, pair = [], ir.VectorType(I64, 2)
-        for lane in map(I64, _SPREAD[::2] + _SPREAD[1::2]):  # Faster than two gathers.
-            start = read(context, builder, starts, (values[1], lane), I32, 1)
-            place = values[0], builder.zext(start, I64)
-            parts.append(read(context, builder, data, place, pair, 16))
-        while len(parts) > 2:
-            lanes = range(2 * parts[0].type.count)
-            parts = [shuffle(builder, parts[k : k + 2], lanes) for k in range(0, len(parts), 2)]
-        in_turn = [k + part for k in range(0, WIDE, 2) for part in (0, WIDE)]
-        words = [shuffle(builder, parts, [k + word for k in in_turn]) for word in (0, 1)]
+        words = _gather_pairs(context, builder, signature, values, types.uint64, _SPREAD)
         words = [_keep_below(builder, words[k], 8 * k, values[2]) for k in (0, 1)]
         return context.make_tuple(builder, result, words)
 

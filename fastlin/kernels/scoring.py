@@ -6,11 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.lanes import load_pairs
 from fastlin.kernels.ngrams import Hashing, Scratch, hash_row
 from fastlin.kernels.numbers import Array, f32, u32, u64
 from fastlin.kernels.sparse import Csr, argmax, entries, score_row
 from fastlin.kernels.strings import prefetch_next
-from fastlin.kernels.vectors import bytes_at, choose, greatest, prefetch, reinterpret
+from fastlin.kernels.vectors import (
+    LANES,
+    bytes_at,
+    choose,
+    greatest,
+    load,
+    prefetch,
+    reinterpret,
+    store,
+)
 from fastlin.kernels.weighting import Scaling, apply_tf, weigh
 
 
@@ -53,8 +63,12 @@ def _read_rows(scorer: Scorer, indices: Array, values: Array, weights: Array) ->
 @inline
 def _read_pairs(pairs: Array, buckets: Array, values: Array, weights: Array) -> bool:
     """The same, waiting for one cache line a feature instead of three."""
-    known = u32(0)
-    for j in range(len(buckets)):
+    whole, known = len(buckets) & -LANES, u32(0)
+    for j in range(0, whole, LANES):
+        scales, found = load_pairs(pairs.view(np.uint64), buckets[u64(j) :])
+        store(values, j, load(values, j) * scales)
+        store(weights, j, found)
+    for j in range(whole, len(buckets)):
         at = u64(2 * buckets[j])
         values[j], weights[j] = values[j] * pairs[at], pairs[at + u64(1)]
     for j in range(len(buckets)):
