@@ -1,13 +1,13 @@
 """What each feature is worth, from how many rows of each class hold it. See docs/text.md."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastlin.data.blocks import grown, slices
 from fastlin.data.store import InMemory, Piece, Rows
-from fastlin.features.vocabulary import Vocabulary
+from fastlin.features.vocabulary import Renumber, Vocabulary
 from fastlin.kernels import weighting as kernels
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
@@ -52,21 +52,21 @@ def _by_class(piece: Piece, classes: int) -> list[Piece]:
 
 def add_up(
     rows: Rows, features: int, classes: int, overall: bool, weighted: bool
-) -> tuple[Array, Array]:
-    """Sum over the rows of each class, and then `overall`: their features, and themselves.
+) -> tuple[Array, Array, Array]:
+    """Sum over the rows of each class, and then `overall`: their features, themselves, and lengths.
 
     A row counts once, for each feature that it holds; or by its weight and values if `weighted`.
     """
     wide = np.uint32 if rows.stored < 2**32 else np.uint64
     totals = np.zeros((classes + overall, features), np.float64 if weighted else wide)
-    sizes = np.zeros(classes + overall)
+    sizes, lengths = np.zeros((2, classes + overall))
 
     def add(job: tuple[int, Piece]) -> None:
         k, group = job
         sizes[k] += (
             group.block.weights[group.order].sum(dtype=float) if weighted else len(group.order)
         )
-        kernels.add_up(group.block, group.order, weighted, totals[k])
+        lengths[k] += kernels.add_up(group.block, group.order, weighted, totals[k])
 
     for piece in rows.pieces():
         groups = _by_class(piece, classes) if classes else []
@@ -76,7 +76,7 @@ def add_up(
         for turn in range(max(map(len, runs))):
             jobs = [(k, own[turn]) for k, own in enumerate(runs) if turn < len(own)]
             each(add, jobs, rows.n_jobs if len(piece.block.X.indices) > 2**20 else 1)
-    return totals, sizes
+    return totals, sizes, lengths
 
 
 @dataclass
@@ -95,11 +95,11 @@ class Statistics:
     ) -> "Statistics":
         classes *= weighting in BY_CLASS
         overall = multilabel or not classes
-        totals, sizes = rows.total(add_up, features, classes, overall, False)
+        totals, sizes, lengths = rows.total(add_up, features, classes, overall, False)
+        entries = (lengths - totals[:, 0])[:classes]
         totals[:, 0] = 0
         frequency = totals[-1] if overall else totals.sum(0, dtype=totals.dtype)
         count = sizes[-1] if overall else sizes.sum()
-        entries = totals[:classes].sum(1).astype(float)
         return cls(int(count), frequency, sizes[:classes], entries, totals[:classes])
 
     def only(self, features: Array) -> "Statistics":
@@ -115,6 +115,18 @@ class Statistics:
         self.frequency[features] += batch.frequency
         self.class_frequency = grown(self.class_frequency, size, axis=1)
         self.class_frequency[:, features] += batch.class_frequency
+
+    def remove(self, batch: "Statistics") -> None:
+        """Take away a batch's statistics of the same features, stopping at zero."""
+        self.rows -= min(self.rows, batch.rows)
+        self.class_rows = np.maximum(self.class_rows - batch.class_rows, 0)
+        self.class_entries = np.maximum(self.class_entries - batch.class_entries, 0)
+        for left, taken in (
+            (self.frequency, batch.frequency),
+            (self.class_frequency, batch.class_frequency),
+        ):
+            np.maximum(left, taken, out=left)
+            left -= taken
 
     def regroup(self, places: Array, classes: int) -> None:
         """Move each class to its place among more."""
@@ -176,18 +188,15 @@ def unlearn(
     Their labels have shaped the scale, which makes them look easier than new rows are. A feature's
     scale enters its score twice: through the row's value, and through the weight learned for it.
     """
-    own, X = Vocabulary(len(scale)), block.X._replace(indices=block.X.indices.copy())
-    own.assign(X.indices)
-    features, rows = (
-        np.append(np.uint32(0), own.buckets),
-        Rows.of(InMemory(block._replace(X=X)), 0, 1),
-    )
-    theirs = Statistics.of(rows, own.size, len(counted.class_rows), multilabel, recipe.weighting)
+    held = np.zeros(len(scale), bool)
+    held[0] = held[block.X.indices.astype(np.intp)] = True
+    features = np.flatnonzero(held)  # In order, so that their statistics are read in one sweep.
+    block = Renumber(Vocabulary(len(scale), features[1:]).rows)(block)
+    rows, classes = Rows.of(InMemory(block), 0, 1), len(counted.class_rows)
+    theirs = Statistics.of(rows, len(features), classes, multilabel, recipe.weighting)
     others = counted.only(features)
-    for part in fields(others):
-        left, taken = getattr(others, part.name), getattr(theirs, part.name)
-        setattr(others, part.name, left - np.minimum(left, taken))
+    others.remove(theirs)
     before = scale[features]
     ratio = others.scale(recipe.weighting, 1) / np.where(before == 0, np.float32(1), before)
     for unit_length in recipe.scaling.unit_length, 0:
-        kernels.weigh_rows(X, ratio, Scaling(kernels.COUNT, unit_length))
+        kernels.weigh_rows(block.X, ratio, Scaling(kernels.COUNT, unit_length))

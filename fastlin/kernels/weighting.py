@@ -79,10 +79,15 @@ def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
 
 
 @kernel
-def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> None:
-    """Add to each feature's total the rows that hold it, or its weighted values."""
+def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> int:
+    """Add to each feature's total the rows that hold it, or its weighted values.
+
+    Return the rows' number of entries.
+    """
+    count = 0
     for position in range(len(rows)):
         indices, values = entries(block.X, rows[position])
+        count += len(indices)
         if weighted:
             weight = like(totals, block.weights[rows[position]])
             for j in range(len(indices)):
@@ -93,6 +98,7 @@ def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> None:
             for j in range(len(indices)):
                 prefetch(totals, coming[j])
                 totals[indices[j]] += 1
+    return count
 
 
 @kernel

@@ -25,7 +25,7 @@ _TINY = 1e-30  # The weight of a class with no rows, which keeps its scores fini
 
 def _count(rows: Rows, weights: Weights) -> Array:
     counts: Array
-    counts, sizes = rows.total(
+    counts, sizes, _ = rows.total(
         add_up, len(weights.table), weights.classes, weights.multilabel, True
     )
     counts[:, 0] = sizes

@@ -20,7 +20,9 @@ from fastlin.kernels.passes import LOSS, MISTAKES, ROWS, gradient_pass
 from fastlin.kernels.sparse import dot
 from fastlin.options import LinearOptions
 from fastlin.solvers.weights import Weights, copy_table, new_row, new_tally
+from fastlin.threads import imap
 
+_PART = 2**21  # Weights that one thread squares at a time.
 _PATIENCE = 3  # Passes without a better development score before early stopping.
 
 
@@ -70,7 +72,9 @@ class Task:
     def objective(self, table: Array, tally: Array) -> float:
         """With `C=inf`, the summed loss. Weights that aren't finite make it NaN or infinite."""
         options, weights = self.options, table[1:].reshape(-1)
-        penalty = (1 - options.l1_ratio) / 2 * dot(weights, weights) + 0 * dot(table[0], table[0])
+        parts = (weights[at : at + _PART] for at in range(0, len(weights), _PART))
+        square = sum(imap(lambda part: dot(part, part), parts, self.rows.n_jobs), 0.0)
+        penalty = (1 - options.l1_ratio) / 2 * square + 0 * dot(table[0], table[0])
         if options.l1_ratio:
             penalty += options.l1_ratio * float(np.abs(weights).sum(dtype=float))
         loss = float(tally[LOSS])
