@@ -112,9 +112,6 @@ def _fold_part(
         block = load(text, read)
         store(folded, written, ascii_lower(block, lowercase))
         store(roles, written + 1, ascii_roles(block, whitespace))
-        if read + BLOCK < size and not nonzero(block & 0x80):
-            read, written = read + BLOCK, written + BLOCK
-            continue
         span = least(_STRIDE, size - read)
         not_han = between(block, 0xC0, 0xE3) | between(block, 0xEA, 0xFF)  # U+4000 to U+9FFF.
         leads = nonzero(not_han) & (_ONE << u64(span)) - _ONE
@@ -153,6 +150,20 @@ def _fold_part(
 
 
 @inline
+def _fold_ascii(text: Array, folded: Array, roles: Array, lowercase: bool, whitespace: bool) -> int:
+    """Fold the whole blocks of ASCII that start a text, where they lie. Return their size."""
+    at = 0
+    while at + BLOCK <= len(text):
+        block = load(text, at)
+        if nonzero(block & 0x80):
+            break
+        store(folded, at, ascii_lower(block, lowercase))
+        store(roles, at + 1, ascii_roles(block, whitespace))
+        at += BLOCK
+    return at
+
+
+@inline
 def _word_start(text: Array, at: int) -> int:
     while at > 0 and text[u64(at - 1)] != _SPACE:
         at -= 1
@@ -167,10 +178,10 @@ def fold(text: Array, room: Array, codes: Array, lowercase: bool, whitespace: bo
     source is in turn the text and such a word, so that `_fold_part` is compiled once.
     """
     padded, folded, roles, word = room[0], room[1], room[2], room[3]
-    copy(padded, 0, text)
+    read = written = after_word = _fold_ascii(text, folded, roles, lowercase, whitespace)
+    copy(padded, read, text[read:])
     clear(padded, len(text))  # A cut-off character must not read an earlier text's bytes.
-    source, read, size, normal = padded, 0, len(text), False
-    written = after_word = 0
+    source, size, normal = padded, len(text), False
     while True:
         read, written = _fold_part(
             source, read, size, folded, written, roles, lowercase, whitespace, normal
@@ -181,7 +192,7 @@ def fold(text: Array, room: Array, codes: Array, lowercase: bool, whitespace: bo
             after_word, written = read, _word_start(folded, written)
             while after_word < size and padded[u64(after_word)] != _SPACE:
                 after_word += 1
-            raw = text[_word_start(padded, read) : after_word]
+            raw = text[_word_start(text, read) : after_word]
             copy(word, 0, raw)
             clear(word, len(raw))
             size = unicode.normalise(word, len(raw), lowercase, codes)

@@ -141,7 +141,9 @@ def test_letters_that_are_marked_by_the_block_and_their_neighbours(options):
 @pytest.mark.kernels
 def test_tokens_of_every_length_in_every_lane():
     random = Random(0)
-    words = ["".join(random.choices("abcz09_", k=n)) for n in [*range(1, 36), 48, 49, 200]]
+    words = [
+        "".join(random.choices("abcz09_", k=n)) for n in [*range(1, 36), 48, 49, 128, 200, 259]
+    ]
     check([" ".join(["a"] * lane + words) for lane in range(WIDE + 1)], HashOptions())
     check(["." * n for n in range(140)], HashOptions())  # Up to a token in each byte of a block.
 
