@@ -135,3 +135,14 @@ def test_rows_on_disk_give_the_same_answers(options):
     )
     assert np.mean(spilled.predict(texts) == held.predict(texts)) > 0.95
     assert spilled.score(texts, labels) > 0.85
+
+
+def test_the_penalty_is_the_same_in_parts_on_any_number_of_threads(monkeypatch):
+    X, y = problem(classes=3)
+
+    def objectives(n_jobs):
+        return [it["objective"] for it in LinearClassifier(n_jobs=n_jobs).fit(X, y).history_]
+
+    whole = objectives(1)
+    monkeypatch.setattr("fastlin.solvers.task._PART", 7)
+    assert objectives(1) == objectives(3) == pytest.approx(whole, rel=1e-12)
