@@ -53,20 +53,20 @@ def _by_class(piece: Piece, classes: int) -> list[Piece]:
 def add_up(
     rows: Rows, features: int, classes: int, overall: bool, weighted: bool
 ) -> tuple[Array, Array, Array]:
-    """Sum over the rows of each class, and then `overall`: their features, themselves, and lengths.
+    """For each class, and then `overall`: each feature's total, the rows, and their entries.
 
     A row counts once, for each feature that it holds; or by its weight and values if `weighted`.
     """
     wide = np.uint32 if rows.stored < 2**32 else np.uint64
     totals = np.zeros((classes + overall, features), np.float64 if weighted else wide)
-    sizes, lengths = np.zeros((2, classes + overall))
+    sizes, entries = np.zeros((2, classes + overall))
 
     def add(job: tuple[int, Piece]) -> None:
         k, group = job
         sizes[k] += (
             group.block.weights[group.order].sum(dtype=float) if weighted else len(group.order)
         )
-        lengths[k] += kernels.add_up(group.block, group.order, weighted, totals[k])
+        entries[k] += kernels.add_up(group.block, group.order, weighted, totals[k])
 
     for piece in rows.pieces():
         groups = _by_class(piece, classes) if classes else []
@@ -76,7 +76,7 @@ def add_up(
         for turn in range(max(map(len, runs))):
             jobs = [(k, own[turn]) for k, own in enumerate(runs) if turn < len(own)]
             each(add, jobs, rows.n_jobs if len(piece.block.X.indices) > 2**20 else 1)
-    return totals, sizes, lengths
+    return totals, sizes, entries
 
 
 @dataclass
@@ -95,12 +95,11 @@ class Statistics:
     ) -> "Statistics":
         classes *= weighting in BY_CLASS
         overall = multilabel or not classes
-        totals, sizes, lengths = rows.total(add_up, features, classes, overall, False)
-        entries = (lengths - totals[:, 0])[:classes]
+        totals, sizes, entries = rows.total(add_up, features, classes, overall, False)
         totals[:, 0] = 0
         frequency = totals[-1] if overall else totals.sum(0, dtype=totals.dtype)
         count = sizes[-1] if overall else sizes.sum()
-        return cls(int(count), frequency, sizes[:classes], entries, totals[:classes])
+        return cls(int(count), frequency, sizes[:classes], entries[:classes], totals[:classes])
 
     def only(self, features: Array) -> "Statistics":
         by_class = self.class_frequency.take(features, axis=1)
@@ -119,6 +118,7 @@ class Statistics:
     def remove(self, batch: "Statistics") -> None:
         """Take away a batch's statistics of the same features, stopping at zero."""
         self.rows -= min(self.rows, batch.rows)
+        # These two may be shared with the statistics that `only` was called on.
         self.class_rows = np.maximum(self.class_rows - batch.class_rows, 0)
         self.class_entries = np.maximum(self.class_entries - batch.class_entries, 0)
         for left, taken in (
@@ -191,7 +191,7 @@ def unlearn(
     held = np.zeros(len(scale), bool)
     held[0] = held[block.X.indices.astype(np.intp)] = True
     features = np.flatnonzero(held)  # In order, so that their statistics are read in one sweep.
-    block = Renumber(Vocabulary(len(scale), features[1:]).rows)(block)
+    block = Renumber(Vocabulary(len(scale), features[1:]).rows)(block)  # It shares the values.
     rows, classes = Rows.of(InMemory(block), 0, 1), len(counted.class_rows)
     theirs = Statistics.of(rows, len(features), classes, multilabel, recipe.weighting)
     others = counted.only(features)

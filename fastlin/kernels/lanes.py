@@ -1,4 +1,4 @@
-"""Tests and tricks on the lanes of vectors, for those that hold text and its hashes.
+"""Tests and tricks on the lanes of vectors, and loads from scattered places.
 
 A mask is a number whose bit `i` stands for lane `i`.
 """
@@ -25,7 +25,7 @@ from fastlin.kernels.vectors import (
     shuffle,
 )
 
-# Widening lanes in this order moves none across 128 bits, which is slow.
+# Moving a lane across 128 bits is slow. Widening in this order moves none.
 _SPREAD = sorted(range(WIDE), key=lambda lane: lane & 2)
 
 
@@ -114,7 +114,8 @@ def _gather_pairs(
     Plain loads are faster than two gathers.
     """
     (data, offsets), pair = signature.args[:2], ir.VectorType(context.get_value_type(item), 2)
-    size, order, parts = 2 * item.bitwidth // data.dtype.bitwidth, [*lanes[::2], *lanes[1::2]], []
+    size, parts = 2 * item.bitwidth // data.dtype.bitwidth, []
+    order = [*lanes[::2], *lanes[1::2]]  # So that parting the pairs only interleaves two vectors.
     for lane in map(I64, order):
         offset = builder.zext(read(context, builder, offsets, (values[1], lane), I32, 1), I64)
         parts.append(read(context, builder, data, (values[0], offset), pair, size))

@@ -179,7 +179,7 @@ def fold(text: Array, room: Array, codes: Array, lowercase: bool, whitespace: bo
     """
     padded, folded, roles, word = room[0], room[1], room[2], room[3]
     read = written = after_word = _fold_ascii(text, folded, roles, lowercase, whitespace)
-    copy(padded, read, text[read:])
+    copy(padded, read, text[read:])  # What lies before is stale.
     clear(padded, len(text))  # A cut-off character must not read an earlier text's bytes.
     source, size, normal = padded, len(text), False
     while True:

@@ -82,12 +82,13 @@ def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
 def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> int:
     """Add to each feature's total the rows that hold it, or its weighted values.
 
-    Return the rows' number of entries.
+    Return the number of entries, but for the unknown features', whose total may overflow.
     """
     count = 0
     for position in range(len(rows)):
         indices, values = entries(block.X, rows[position])
-        count += len(indices)
+        for j in range(len(indices)):
+            count += indices[j] > 0
         if weighted:
             weight = like(totals, block.weights[rows[position]])
             for j in range(len(indices)):

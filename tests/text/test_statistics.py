@@ -1,5 +1,7 @@
 """Document frequencies, and the held-out rows' leaving them, against dense counts."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -37,6 +39,18 @@ def test_dropped_features_count_for_nothing(multilabel):
     np.testing.assert_equal(found.class_frequency, expected)
     np.testing.assert_equal(found.frequency, expected.sum(0))
     np.testing.assert_equal(found.class_entries, expected.sum(1))
+
+
+def test_dropped_entries_may_pass_32_bits():
+    side, blocks = 1024, 4110
+    indices = np.zeros((side, side), np.uint32)
+    indices[:, 0] = 1
+    X = Csr(np.arange(side + 1) * side, indices.ravel(), np.ones(side**2, np.float32))
+    block = block_of(np.ones((side, 1)), np.zeros(side))._replace(X=X)
+    spans = [range(at, at + side) for at in range(0, blocks * side, side)]
+    shelf = SimpleNamespace(spans=spans, load=lambda spans, _: (block for _ in spans))
+    found = Statistics.of(Rows.of(shelf, 0, 1), 2, 2, False, "class")
+    assert found.class_entries.tolist() == [side * blocks, 0]
 
 
 def test_removing_more_than_was_counted_leaves_zero():
