@@ -1,8 +1,8 @@
 """Writes the lanes of a mask side by side, with no branch on any of them.
 
-AVX-512 with VBMI2 has instructions for it, which LLVM 20 and later can ask for by a portable name.
-Elsewhere LLVM would take the lanes one by one, so a table gives the places of eight at a time.
-Either way, what lies after the result is spoiled.
+AVX-512 has an instruction for it, and VBMI2 one for bytes, which LLVM 20 and later can ask for by a
+portable name. Elsewhere LLVM would take the lanes one by one, so a table gives the places of eight
+at a time. Either way, what lies after the result is spoiled.
 """
 
 from contextlib import nullcontext
@@ -29,9 +29,9 @@ _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 _PLACES = np.argsort(-_BITS, kind="stable").astype(np.uint8)  # Of each byte's set bits, first.
 
 
-def _native(context: Any) -> bool:
-    features = context.codegen().magic_tuple()[2]
-    return "+avx512vbmi2" in features and binding.llvm_version_info >= (20,)
+def _native(context: Any, feature: str) -> bool:
+    features = context.codegen().magic_tuple()[2].split(",")
+    return f"+{feature}" in features and binding.llvm_version_info >= (20,)
 
 
 def _compress(builder: Any, items: Any, mask: Any) -> Any:
@@ -42,6 +42,12 @@ def _compress(builder: Any, items: Any, mask: Any) -> Any:
     name = f"llvm.experimental.vector.compress.v{count}{item}"
     function = cgutils.get_or_insert_function(builder.module, kind, name)
     return builder.call(function, [items, lanes, items])
+
+
+def _append(context: Any, builder: Any, array: Any, place: Any, items: Any, mask: Any) -> Any:
+    """`store_some`, by the CPU's own instruction."""
+    write(context, builder, array, place, _compress(builder, items, mask), WIDE)
+    return builder.add(place[1], builder.ctpop(builder.and_(mask, I64(2**WIDE - 1))))
 
 
 def _places(context: Any, builder: Any, mask: Any, first: int) -> tuple[Any, Any]:
@@ -58,9 +64,8 @@ def store_some(typer: Any, array: Any, offset: Any, vector: Any, mask: Any) -> A
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target, at, items, bits = values
-        if _native(context):
-            write(context, builder, array, (target, at), _compress(builder, items, bits), WIDE)
-            return builder.add(at, builder.ctpop(builder.and_(bits, I64(2**WIDE - 1))))
+        if _native(context, "avx512f"):
+            return _append(context, builder, array, (target, at), items, bits)
         for first in range(0, WIDE, 8):
             places, count = _places(context, builder, bits, first)
             packed = part = shuffle(builder, [items], range(first, first + 8))
@@ -84,7 +89,7 @@ def list_bits(typer: Any, array: Any, offset: Any, mask: Any, base: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         target, at, bits, start = values
         starts = broadcast(context, builder, start, types.uint32, Vector(types.uint32))
-        if _native(context):
+        if _native(context, "avx512vbmi2"):
             packed = _compress(builder, ir.VectorType(I8, BLOCK)(list(range(BLOCK))), bits)
             count = builder.ctpop(bits)
             for first in range(0, BLOCK, WIDE):
@@ -96,6 +101,12 @@ def list_bits(typer: Any, array: Any, offset: Any, mask: Any, base: Any) -> Any:
                     place = target, builder.add(at, I64(first))
                     write(context, builder, array, place, places, WIDE)
             return builder.add(at, count)
+        if _native(context, "avx512f"):
+            for first in range(0, BLOCK, WIDE):
+                places = builder.add(starts, starts.type(list(range(first, first + WIDE))))
+                mask = builder.lshr(bits, I64(first))
+                at = _append(context, builder, array, (target, at), places, mask)
+            return at
         for first in range(0, BLOCK, 8):
             places, count = _places(context, builder, bits, first)
             shifts = builder.add(shuffle(builder, [starts], range(8)), places.type([first] * 8))
