@@ -5,22 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.numbers import Array
+from fastlin.kernels.probabilities import share_out, temper
 
 
-def _sigmoid(z: Array) -> Array:
-    result: Array = 1 / (1 + np.exp(np.minimum(-z, 700)))
-    return result
-
-
-def _softmax(z: Array) -> Array:
-    result: Array = np.exp(z - z.max(1, keepdims=True))
-    result /= result.sum(1, keepdims=True)
-    return result
+def _sigmoid(z: Array, slope: float = 1.0, offset: float = 0.0) -> Array:
+    """Of `slope * z + offset`, in place: fresh memory would cost more than the arithmetic."""
+    z *= -slope
+    z -= offset
+    np.exp(np.minimum(z, 700, out=z), out=z)
+    z += 1
+    return np.reciprocal(z, out=z)
 
 
 def _by_class(scores: Array) -> Array:
-    """Two classes have one score, which stands for (0, score)."""
-    return np.column_stack([np.zeros(len(scores)), scores]) if scores.ndim == 1 else scores
+    """A copy in float64. Two classes have one score, which stands for (0, score)."""
+    if scores.ndim == 2:
+        return scores.astype(float, order="C")
+    z = np.zeros((len(scores), 2))
+    z[:, 1] = scores
+    return z
 
 
 def _spread(z: Array) -> Array:
@@ -41,11 +44,12 @@ class Calibration(NamedTuple):
     at_least_one: bool = False  # and the best one always, if every training row had a label.
 
     def probabilities(self, scores: Array, multilabel: bool) -> Array:
-        z = _by_class(scores.astype(float))
+        z = _by_class(scores)
         if multilabel:
-            return _sigmoid(self.slope * z + self.offset)
-        z *= self.slope * (_spread(z)[:, None] ** (self.power - 1) if self.power != 1 else 1)
-        return _softmax(z)
+            return _sigmoid(z, self.slope, self.offset)
+        temper(z, float(self.slope), float(self.power))
+        share_out(np.exp(z, out=z))  # NumPy's is vectorised, and Numba's is not.
+        return z
 
     def decide(self, probabilities: Array, threshold: float | None = None) -> Array:
         chosen = probabilities >= (self.threshold if threshold is None else threshold)
@@ -72,7 +76,7 @@ class HeldOut(NamedTuple):
 
 
 def calibrate(held: HeldOut, multilabel: bool) -> Calibration:
-    z = _by_class(held.scores).astype(float)
+    z = _by_class(held.scores)
     spread = float(z.std() if multilabel else _spread(z).mean())
     if not (spread > 1e-15 and held.weights.any()):
         return Calibration(at_least_one=multilabel and bool(held.truth.any(1).all()))

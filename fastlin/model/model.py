@@ -57,7 +57,7 @@ class Model:
         """
         contents = self._contents
         if threshold is None and not contents.multilabel:
-            single = type(texts) is list and len(texts) == 1 and type(texts[0]) is str
+            single = type(texts) is list and len(texts) == 1
             if single and (best := self._scorer.best_of_one(texts[0])) is not None:
                 return self._classes[best : best + 1].copy()
             return self._classes.take(self._scorer.best(texts))

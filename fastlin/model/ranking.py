@@ -1,13 +1,13 @@
 """Each row's chosen classes, the most probable first."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.blocks import pointers
 from fastlin.kernels.numbers import Array
+from fastlin.kernels.probabilities import list_best
 
 
 class Ranked(NamedTuple):
@@ -17,23 +17,21 @@ class Ranked(NamedTuple):
 
     @classmethod
     def of(cls, probabilities: Array, chosen: Array) -> "Ranked":
-        rows, columns = np.nonzero(chosen)
-        order = np.lexsort((-probabilities[rows, columns], rows))
-        return cls(chosen.sum(1), columns[order], probabilities[rows, columns][order])
+        rows, columns = np.divmod(np.flatnonzero(chosen), chosen.shape[1])  # Faster than `nonzero`.
+        values = probabilities[rows, columns]
+        order = np.lexsort((-values, rows))
+        return cls(np.bincount(rows, minlength=len(chosen)), columns[order], values[order])
 
     def pairs(self, labels: Sequence[Any]) -> list[list[tuple[Any, float]]]:
         names = map(labels.__getitem__, self.classes.tolist())
         pairs = list(zip(names, self.probabilities.tolist(), strict=True))
-        return [pairs[start:stop] for start, stop in pairwise(pointers(self.counts).tolist())]
+        ends = accumulate(self.counts.tolist(), initial=0)
+        return [pairs[start:stop] for start, stop in pairwise(ends)]
 
 
 def rank(probabilities: Array, k: int, threshold: float) -> Ranked:
     """The best `k` that reach the threshold. A tie goes to the lowest class."""
-    if k == 1:
-        order = probabilities.argmax(1)[:, None]
-    else:
-        order = np.argsort(-probabilities, kind="stable")[:, :k]
-    values = np.take_along_axis(probabilities, order, 1)
-    return Ranked(
-        (values >= threshold).sum(1), order[values >= threshold], values[values >= threshold]
-    )
+    rows, k = len(probabilities), min(int(k), probabilities.shape[1])
+    counts, classes, values = np.empty(rows, int), np.empty(rows * k, int), np.empty(rows * k)
+    found = list_best(probabilities, k, float(threshold), counts, classes, values)
+    return Ranked(counts, classes[:found], values[:found])

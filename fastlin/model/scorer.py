@@ -19,6 +19,7 @@ from fastlin.model.contents import Contents
 from fastlin.threads import imap
 
 _SHORT = 4096  # Bytes.
+_FEW = 8  # Short texts that take less time one by one than setting up a batch does.
 _CACHED_WEIGHTS = 2**17
 _TEXT_PER_BUCKET = 4  # Bytes. Scoring so much with pairs saves the time that making them takes.
 
@@ -70,7 +71,7 @@ class Scorer:
     def scores(self, data: Any) -> Array:
         """A row of scores for each text; one number if there are two classes."""
         parts = [scores[:, : self._columns] for scores, _ in self._run(data)]
-        scores = np.concatenate([np.zeros((0, self._columns), np.float32), *parts])
+        scores = np.concatenate(parts or [np.zeros((0, self._columns), np.float32)])
         if not np.isfinite(scores).all():
             raise ValueError("the scores overflow; scale the values down")
         return scores[:, 0] if self._width == 1 else scores
@@ -79,19 +80,26 @@ class Scorer:
         """The number of each text's best class."""
         return np.concatenate([np.zeros(0, np.int64), *(best for _, best in self._run(data))])
 
-    def best_of_one(self, text: str) -> int | None:
-        """A short text's best class, by the shortest way: here Python's work is most of it."""
+    def best_of_one(self, text: Any, scores: Array | None = None) -> int | None:
+        """A short text's best class, by the shortest way: here Python's work is most of it.
+
+        It also writes any `scores`. Anything but a short text gives None.
+        """
+        if type(text) is not str or len(text) > _SHORT or self._matrix:
+            return None
         encoded = text.encode("utf-8", "surrogatepass")
-        if len(encoded) > _SHORT or self._matrix:
+        if len(encoded) > _SHORT:
             return None
         try:
             call = self._calls.pop()
         except IndexError:
             call = self._new_call()
-        buffer, sizes, best, score = call
+        buffer, sizes, found, best, score = call
         buffer[: len(encoded)], sizes[0] = encoded, len(encoded)
         score()
         result: int = best[0]
+        if scores is not None:
+            scores[:] = found
         self._calls.append(call)
         return result
 
@@ -106,9 +114,11 @@ class Scorer:
         score = bound(
             scoring.score_texts, addresses, sizes, self.hashing, self.tables, *work, scores, best
         )
-        return buffer.data, sizes.data, best.data, score
+        return buffer.data, sizes.data, scores[0], best.data, score
 
     def _run(self, data: Any) -> Iterable[tuple[Array, Array]]:
+        if type(data) is list and 0 < len(data) <= _FEW and (found := self._score_few(data)):
+            return [found]
         if not self._matrix:
             return imap(self._score_texts, chunks(data), self.n_jobs)
         parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
@@ -116,6 +126,14 @@ class Scorer:
 
     def _room(self, rows: int) -> tuple[Array, Array]:
         return np.empty((rows, self._width), np.float32), np.empty(rows, np.int64)
+
+    def _score_few(self, texts: list[Any]) -> tuple[Array, Array] | None:
+        scores, best = self._room(len(texts))
+        for row, text in enumerate(texts):
+            if (k := self.best_of_one(text, scores[row])) is None:
+                return None
+            best[row] = k
+        return scores, best
 
     def _score_texts(self, chunk: Chunk) -> tuple[Array, Array]:
         addresses, sizes, _owner = chunk.encode()

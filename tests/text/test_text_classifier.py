@@ -142,6 +142,18 @@ def test_one_text_takes_a_shorter_way_to_the_same_answer():
     assert model.predict_proba([]).shape == (0, 3)
 
 
+@pytest.mark.parametrize("train", [TRAIN, topics(classes=2), tagged()], ids=["3", "2", "tags"])
+@pytest.mark.parametrize("few", [1, 2, 8])
+def test_a_few_texts_get_the_bits_that_a_batch_gives(train, few):
+    model = TextClassifier().fit(*train).model_
+    texts = ["", "\ud800", *train[0][:20], "é" * 3000, "c1w1 " * 2000]
+    for method in model.decision_function, model.predict_proba:
+        parts = [method(texts[start : start + few]) for start in range(0, len(texts), few)]
+        assert np.concatenate(parts).tobytes() == method(texts).tobytes()
+    with pytest.raises(TypeError, match="int"):
+        model.predict_proba([*texts[: few - 1], 3])
+
+
 def test_top_k_and_thresholds():
     model = TextClassifier().fit(*TRAIN)
     for row, top in zip(

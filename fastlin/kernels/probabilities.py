@@ -1,0 +1,91 @@
+"""From rows of scores to probabilities, and to each row's most probable classes."""
+
+import math
+
+from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.numbers import Array, u64
+from fastlin.kernels.sparse import argmax
+
+
+@inline
+def _spread(z: Array) -> float:
+    """The standard deviation, kept above zero."""
+    total = squares = 0.0
+    for k in range(len(z)):
+        total += z[k]
+    for k in range(len(z)):
+        squares += (z[k] - total / len(z)) ** 2
+    return math.sqrt(squares / len(z) + 1e-36)
+
+
+@kernel
+def temper(scores: Array, slope: float, power: float) -> None:
+    """Multiply each row by slope * std(row) ** (power - 1), and shift its largest to zero."""
+    for i in range(len(scores)):
+        z = scores[i]
+        factor, top = slope * _spread(z) ** (power - 1), z[argmax(z)]
+        for k in range(len(z)):
+            z[k] = factor * (z[k] - top)
+
+
+@kernel
+def share_out(odds: Array) -> None:
+    """Make each row add up to one."""
+    for i in range(len(odds)):
+        total = 0.0
+        for k in range(odds.shape[1]):
+            total += odds[i, k]
+        for k in range(odds.shape[1]):
+            odds[i, k] /= total
+
+
+@inline
+def _worse(p: Array, one: int, other: int) -> bool:
+    return bool(p[u64(one)] < p[u64(other)] or (p[u64(one)] == p[u64(other)] and one > other))
+
+
+@inline
+def _sink(p: Array, heap: Array, at: int, item: int) -> None:
+    """Put a class at or below `at`, in a heap that has the worst on top."""
+    while 2 * at + 1 < len(heap):
+        child = 2 * at + 1
+        if child + 1 < len(heap) and _worse(p, heap[child + 1], heap[child]):
+            child += 1
+        if not _worse(p, heap[child], item):
+            break
+        heap[at], at = heap[child], child
+    heap[at] = item
+
+
+@inline
+def _sort_best(p: Array, heap: Array) -> None:
+    """Fill `heap` with the best classes, in order. Most cost only a comparison."""
+    for k in range(len(heap) - 1, -1, -1):
+        _sink(p, heap, k, k)
+    bar = p[heap[0]]
+    for k in range(len(heap), len(p)):
+        if p[u64(k)] > bar:
+            _sink(p, heap, 0, k)
+            bar = p[heap[0]]
+    for end in range(len(heap) - 1, 0, -1):
+        item, heap[end] = heap[end], heap[0]
+        _sink(p, heap[:end], 0, item)
+
+
+@kernel
+def list_best(
+    probabilities: Array, k: int, threshold: float, counts: Array, classes: Array, values: Array
+) -> int:
+    """List each row's best `k` that reach the threshold, end to end, and return their number.
+
+    `classes` and `values` have room for `k` a row, and `k` is at most a row's length.
+    """
+    end = 0
+    for i in range(len(counts)):
+        p, start = probabilities[i], end
+        _sort_best(p, classes[start : start + k])
+        while end < start + k and p[classes[end]] >= threshold:
+            values[end] = p[classes[end]]
+            end += 1
+        counts[i] = end - start
+    return end
