@@ -61,6 +61,9 @@ class Contents:
         """The table's columns that aren't padding."""
         return min(len(self.classes), int(self.table.shape[1]))
 
+    def probabilities(self, scores: Array) -> Array:
+        return self.calibration.probabilities(scores, self.multilabel)
+
     def blank(self) -> Array:
         """The scores of a row with no known feature. For text they give the class shares."""
         scores: Array = self.table[0].copy()

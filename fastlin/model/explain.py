@@ -130,7 +130,7 @@ def explain(contents: Contents, scorer: Scorer, text: str, label: Any) -> Explan
     constant = tables.table[0] if rows.any() else tables.blank
     return Explanation(
         contents.classes[k],
-        float(contents.calibration.probabilities(scores, contents.multilabel)[0, k]),
+        float(contents.probabilities(scores)[0, k]),
         float(_for_class(scores.reshape(1, -1)[:, :1], k)[0] if scores.ndim == 1 else scores[0, k]),
         float(_for_class(constant[None], k)[0]),
         dict(sorted(shares.items(), key=lambda pair: -abs(pair[1]))),

@@ -12,6 +12,7 @@ from fastlin.data.labels import check_weights, code_labels, find_labels, paired
 from fastlin.kernels.numbers import Array
 from fastlin.model.batches import scorable
 from fastlin.model.model import Model
+from fastlin.model.ranking import true_cells
 
 
 class Judged(NamedTuple):
@@ -29,7 +30,7 @@ def judge(model: Model, data: Any, labels: Any) -> Judged:
     contents, coded = model._contents, code_labels(labels)
     scores = model.decision_function(data)
     paired(len(scores), coded.rows)
-    probabilities = contents.calibration.probabilities(scores, contents.multilabel)
+    probabilities = contents.probabilities(scores)
     if contents.multilabel:
         predicted = contents.calibration.decide(probabilities)
     else:
@@ -58,7 +59,7 @@ class Evaluation:
         first = truth[np.arange(len(truth)), (probabilities + predicted).argmax(1)]
         self._totals += [weights.sum(), weights @ exact, weights @ first, weights @ unknown]
         for counts, cells in zip(self._counts, (predicted & truth, predicted, truth), strict=True):
-            rows, columns = np.nonzero(cells)
+            rows, columns = true_cells(cells)
             counts += np.bincount(columns, weights[rows], len(counts))
         self.rows += len(truth)
         self.unknown_names |= dict.fromkeys(names[: max(0, 100 - len(self.unknown_names))])

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fastlin.atomic import replacing
 from fastlin.data.labels import label_array
 from fastlin.kernels.numbers import Array
 from fastlin.model import file
 from fastlin.model.contents import Contents
-from fastlin.model.ranking import Ranked, rank
+from fastlin.model.ranking import Ranked, answer
 from fastlin.model.scorer import Scorer
 from fastlin.options import HashOptions, checked, parse_size
 
@@ -62,13 +64,12 @@ class Model:
                 return self._classes[best : best + 1].copy()
             return self._classes.take(self._scorer.best(texts))
         check_threshold(threshold or 0)
-        probabilities = self.predict_proba(texts)
-        if not contents.multilabel:
-            labels = self._classes.astype(object)[probabilities.argmax(1)]
-            labels[probabilities.max(1, initial=0) < threshold] = None
-            return labels
-        ranked = Ranked.of(probabilities, contents.calibration.decide(probabilities, threshold))
-        return [[label for label, _ in row] for row in ranked.pairs(contents.classes)]
+        ranked = self._ranked(texts, None, threshold)
+        if contents.multilabel:
+            return ranked.by_row(ranked.names(contents.classes))
+        labels = np.full(len(ranked.counts), None)
+        labels[ranked.counts > 0] = self._classes.astype(object)[ranked.classes]
+        return labels
 
     def decision_function(self, texts: Any) -> Array:
         """A score for each text and class; for two classes, only that of the second."""
@@ -76,8 +77,7 @@ class Model:
 
     def predict_proba(self, texts: Any) -> Array:
         """A calibrated probability for each text and class."""
-        contents = self._contents
-        return contents.calibration.probabilities(self._scorer.scores(texts), contents.multilabel)
+        return np.concatenate(self._scorer.map(self._contents.probabilities, texts))
 
     def top_k(
         self, texts: Any, k: int = 1, *, threshold: float = 0.0
@@ -85,7 +85,13 @@ class Model:
         """For each text, its `k` best (label, probability) pairs that reach the threshold."""
         _check_count(k)
         check_threshold(threshold)
-        return rank(self.predict_proba(texts), k, threshold).pairs(self._contents.classes)
+        return self._ranked(texts, k, threshold).pairs(self._contents.classes)
+
+    def _ranked(self, texts: Any, k: int | None, threshold: float | None) -> Ranked:
+        def choose(scores: Array) -> Ranked:
+            return answer(self._contents, self._contents.probabilities(scores), k, threshold)
+
+        return Ranked.joined(self._scorer.map(choose, texts))
 
     def explain(self, text: str, label: Any = None) -> "Explanation":
         """Each n-gram's share of one text's score for a label; by default, the best label."""

@@ -1,9 +1,9 @@
 """A model's answers for a batch from a file, as lines or as columns."""
 
 import json
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +16,37 @@ from fastlin.escapes import printable
 from fastlin.kernels.numbers import Array
 from fastlin.model.batches import scorable
 from fastlin.model.model import Model, check_threshold
-from fastlin.model.ranking import Ranked, rank
+from fastlin.model.ranking import Ranked, answer
+
+R = TypeVar("R")
 
 _ANSWER_BYTES = 32  # A probability as text, and what separates it from the next.
+
+
+def _plain_form(labels: int) -> str:
+    return "\t".join(["%s\t%.6f"] * labels) + "\n"
+
+
+def _single_form(labels: int) -> str:
+    value = "%s" if labels else "null"
+    return f'{{"label": {value}, "probability": {value}}}\n'
+
+
+def _lists_form(labels: int) -> str:
+    values = ", ".join(["%s"] * labels)
+    return f'{{"labels": [{values}], "probabilities": [{values}]}}\n'
+
+
+def _fill(
+    form: Callable[[int], str], ranked: Ranked, labels: list[str], names_at: Array, values_at: Array
+) -> str:
+    """Each row's form, filled in. One `%` for all rows takes a fraction of the time of a loop."""
+    fields = np.empty(2 * len(ranked.classes), object)
+    fields[names_at], fields[values_at] = (
+        np.array(ranked.names(labels), object),
+        ranked.probabilities,
+    )
+    return "".join(map(cache(form), ranked.counts.tolist())) % tuple(fields.tolist())
 
 
 class Predictor:
@@ -36,40 +64,41 @@ class Predictor:
         longest = max(len(str(label).encode(errors="replace")) for label in self._classes)
         self.row_bytes = min(top_k or usual, len(self._classes)) * (longest + _ANSWER_BYTES)
 
-    def _answers(self, batch: Batch) -> Iterator[tuple[Ranked, Array]]:
-        """For some rows at a time: their labels, and their probability for the label to keep."""
+    def _map(self, function: Callable[[Ranked, Array], R], batch: Batch) -> Iterator[R]:
+        """`function` of some rows' labels and probabilities at a time, on threads."""
         contents = self._model._contents
         threshold = self._threshold if self._keep is None else None
+
+        def finish(scores: Array) -> R:
+            probabilities = contents.probabilities(scores)
+            return function(answer(contents, probabilities, self._top_k, threshold), probabilities)
+
         for data, _ in scorable(contents, batch):
-            probabilities = self._model.predict_proba(data)
-            if contents.multilabel and self._top_k is None:
-                chosen = contents.calibration.decide(probabilities, threshold)
-                ranked = Ranked.of(probabilities, chosen)
-            else:
-                ranked = rank(probabilities, self._top_k or 1, threshold or 0)
-            yield ranked, probabilities[:, self._keep or 0].copy()
+            yield from self._model._scorer.map(finish, data)
 
     def lines(self, batch: Batch, as_json: bool) -> str:
-        return "".join([self._lines(ranked, as_json) for ranked, _ in self._answers(batch)])
+        format_rows = self._json_lines if as_json else self._plain_lines
+        return "".join(self._map(lambda ranked, _: format_rows(ranked), batch))
 
     @cached_property
     def _printable(self) -> list[str]:
         return [printable(label) for label in self._classes]
 
-    def _lines(self, ranked: Ranked, as_json: bool) -> str:
-        if not as_json:
-            rows = ranked.pairs(self._printable)
-            return "".join(["\t".join([f"{k}\t{p:.6f}" for k, p in row]) + "\n" for row in rows])
-        records = (
-            {"labels": [k for k, _ in row], "probabilities": [p for _, p in row]}
-            if self._lists
-            else dict(zip(("label", "probability"), row[0] if row else (None, None), strict=True))
-            for row in ranked.pairs(self._classes)
-        )
-        return "".join([json.dumps(record) + "\n" for record in records])
+    @cached_property
+    def _quoted(self) -> list[str]:
+        return [json.dumps(label) for label in self._classes]
+
+    def _plain_lines(self, ranked: Ranked) -> str:
+        at = 2 * np.arange(len(ranked.classes))
+        return _fill(_plain_form, ranked, self._printable, at, at + 1)
+
+    def _json_lines(self, ranked: Ranked) -> str:
+        counts, form = ranked.counts, _lists_form if self._lists else _single_form
+        at = np.arange(len(ranked.classes)) + np.repeat(pointers(counts)[:-1], counts)
+        return _fill(form, ranked, self._quoted, at, at + np.repeat(counts, counts))
 
     def __call__(self, batch: Batch) -> Scored:
-        found = [(*ranked, kept) for ranked, kept in self._answers(batch)]
+        found = self._map(lambda ranked, each: (*ranked, each[:, self._keep or 0].copy()), batch)
         counts, classes, probabilities, kept = map(np.concatenate, zip(*found, strict=True))
         answers = [pa.array(self._classes).take(classes), pa.array(probabilities)]
         ends = pointers(counts)

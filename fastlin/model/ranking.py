@@ -8,25 +8,39 @@ import numpy as np
 
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.probabilities import list_best
+from fastlin.model.contents import Contents
+
+
+def true_cells(chosen: Array) -> tuple[Array, Array]:
+    """What `np.nonzero` gives for a matrix, several times as fast."""
+    return np.divmod(np.flatnonzero(chosen), chosen.shape[1])
 
 
 class Ranked(NamedTuple):
-    counts: Array  # For each row.
+    counts: Array  # For each row. The other two are flat.
     classes: Array
     probabilities: Array
 
     @classmethod
     def of(cls, probabilities: Array, chosen: Array) -> "Ranked":
-        rows, columns = np.divmod(np.flatnonzero(chosen), chosen.shape[1])  # Faster than `nonzero`.
+        rows, columns = true_cells(chosen)
         values = probabilities[rows, columns]
         order = np.lexsort((-values, rows))
         return cls(np.bincount(rows, minlength=len(chosen)), columns[order], values[order])
 
-    def pairs(self, labels: Sequence[Any]) -> list[list[tuple[Any, float]]]:
-        names = map(labels.__getitem__, self.classes.tolist())
-        pairs = list(zip(names, self.probabilities.tolist(), strict=True))
+    @classmethod
+    def joined(cls, parts: Sequence["Ranked"]) -> "Ranked":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def names(self, labels: Sequence[Any]) -> list[Any]:
+        return list(map(labels.__getitem__, self.classes.tolist()))
+
+    def by_row(self, flat: list[Any]) -> list[list[Any]]:
         ends = accumulate(self.counts.tolist(), initial=0)
-        return [pairs[start:stop] for start, stop in pairwise(ends)]
+        return [flat[start:stop] for start, stop in pairwise(ends)]
+
+    def pairs(self, labels: Sequence[Any]) -> list[list[tuple[Any, float]]]:
+        return self.by_row(list(zip(self.names(labels), self.probabilities.tolist(), strict=True)))
 
 
 def rank(probabilities: Array, k: int, threshold: float) -> Ranked:
@@ -35,3 +49,12 @@ def rank(probabilities: Array, k: int, threshold: float) -> Ranked:
     counts, classes, values = np.empty(rows, int), np.empty(rows * k, int), np.empty(rows * k)
     found = list_best(probabilities, k, float(threshold), counts, classes, values)
     return Ranked(counts, classes[:found], values[:found])
+
+
+def answer(
+    contents: Contents, probabilities: Array, k: int | None, threshold: float | None
+) -> Ranked:
+    """With no `k`, a multi-label model chooses how many labels to give, and another gives one."""
+    if contents.multilabel and k is None:
+        return Ranked.of(probabilities, contents.calibration.decide(probabilities, threshold))
+    return rank(probabilities, k or 1, threshold or 0)

@@ -1,10 +1,10 @@
 """Runs the scoring kernels on threads."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cached_property
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,8 +18,11 @@ from fastlin.kernels.sparse import Csr
 from fastlin.model.contents import Contents
 from fastlin.threads import imap
 
+R = TypeVar("R")
+
 _SHORT = 4096  # Bytes.
 _FEW = 8  # Short texts that take less time one by one than setting up a batch does.
+_CHUNK_SCORES = 2**18  # With many classes they, and not the text, are most of the work.
 _CACHED_WEIGHTS = 2**17
 _TEXT_PER_BUCKET = 4  # Bytes. Scoring so much with pairs saves the time that making them takes.
 
@@ -68,17 +71,26 @@ class Scorer:
             by_bucket = pairs.view(np.uint32).reshape(-1, 2)
             self.tables = self.tables._replace(pairs=pairs, by_bucket=by_bucket)
 
+    def map(self, function: Callable[[Array], R], data: Any) -> list[R]:
+        """`function` of the scores of some rows at a time, while they are in a thread's cache.
+
+        A text has a row of scores, or one number if there are two classes. No texts are one part.
+        """
+
+        def finish(padded: Array, _best: Array) -> R:
+            scores = padded[:, 0] if self._width == 1 else padded[:, : self._columns]
+            if not np.isfinite(scores).all():
+                raise ValueError("the scores overflow; scale the values down")
+            return function(scores)
+
+        return self._run(finish, data)
+
     def scores(self, data: Any) -> Array:
-        """A row of scores for each text; one number if there are two classes."""
-        parts = [scores[:, : self._columns] for scores, _ in self._run(data)]
-        scores = np.concatenate(parts or [np.zeros((0, self._columns), np.float32)])
-        if not np.isfinite(scores).all():
-            raise ValueError("the scores overflow; scale the values down")
-        return scores[:, 0] if self._width == 1 else scores
+        return np.concatenate(self.map(lambda scores: scores, data))
 
     def best(self, data: Any) -> Array:
         """The number of each text's best class."""
-        return np.concatenate([np.zeros(0, np.int64), *(best for _, best in self._run(data))])
+        return np.concatenate(self._run(lambda _scores, best: best, data))
 
     def best_of_one(self, text: Any, scores: Array | None = None) -> int | None:
         """A short text's best class, by the shortest way: here Python's work is most of it.
@@ -116,13 +128,16 @@ class Scorer:
         )
         return buffer.data, sizes.data, scores[0], best.data, score
 
-    def _run(self, data: Any) -> Iterable[tuple[Array, Array]]:
+    def _run(self, finish: Callable[[Array, Array], R], data: Any) -> list[R]:
         if type(data) is list and 0 < len(data) <= _FEW and (found := self._score_few(data)):
-            return [found]
-        if not self._matrix:
-            return imap(self._score_texts, chunks(data), self.n_jobs)
-        parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
-        return imap(self._score_counts, parts, self.n_jobs)
+            return [finish(*found)]
+        if self._matrix:
+            parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
+            results = imap(lambda X: finish(*self._score_counts(X)), parts, self.n_jobs)
+        else:
+            texts = chunks(data, max(1, _CHUNK_SCORES // self._width))
+            results = imap(lambda chunk: finish(*self._score_texts(chunk)), texts, self.n_jobs)
+        return list(results) or [finish(*self._room(0))]
 
     def _room(self, rows: int) -> tuple[Array, Array]:
         return np.empty((rows, self._width), np.float32), np.empty(rows, np.int64)

@@ -4,7 +4,7 @@ import pytest
 from fastlin import LinearClassifier, TextClassifier
 from fastlin.model import scorer
 
-TEXTS, LABELS = ["good film", "bad film"], ["good", "bad"]
+TEXTS, LABELS = ["good film", "bad film"] * 10, ["good", "bad"] * 10  # Too many to go one by one.
 
 
 @pytest.fixture
@@ -20,7 +20,7 @@ def asked(monkeypatch):
     [
         (TextClassifier(), TEXTS, "n_jobs"),
         (TextClassifier(), TEXTS, "estimator__n_jobs"),
-        (LinearClassifier(), np.eye(2), "n_jobs"),
+        (LinearClassifier(), np.tile(np.eye(2), (10, 1)), "n_jobs"),
     ],
 )
 def test_n_jobs_applies_to_a_fitted_model(classifier, X, name, asked):
