@@ -39,6 +39,21 @@ def test_start_up(data, report, tmp_path):
     report("Start-up", rows)
 
 
+def test_a_million_short_lines(corpus, race, report, tmp_path):
+    train, texts = corpus("banking77", "train"), corpus("banking77", "test")[0] * 325
+    ours, theirs = (contestant(who, tmp_path, train, (texts, [])) for who in ("fastlin", FAST[1]))
+    ours.fit(), theirs.fit(), ours.model.save(tmp_path / "model")
+    (tmp_path / "rows.tsv").write_text("text\n" + "\n".join(texts) + "\n")
+    peer = race({"": theirs.predict}, 2)[""]
+    for flags in [], ["--json"]:
+        command = "predict", tmp_path / "model", tmp_path / "rows.tsv", *flags
+        cost = min(processes.fastlin(*command) for _ in "123")
+        assert len(cost.output.split("\n")) == len(texts)
+        row = {"command": " ".join(["predict", *flags]), "seconds": cost.seconds}
+        row |= {"fastText, from memory": peer, "x fastText": peer / cost.seconds}
+        report("A million short lines of 77 classes", [row])
+
+
 @pytest.mark.parametrize("name", ["imdb", "20news", "banking77"])
 def test_peak_memory(name, corpus, data, report, tmp_path):
     vw, ft = (contestant(who, tmp_path, corpus(name, "train"), ([], [])) for who in FAST)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from peers import CONTESTANTS, FAST, contestant, spaced
+from peers import CONTESTANTS, FAST, contestant
 
 CORPORA = "imdb", "20news", "banking77", "trec50", "sst5", "waimai"
 
@@ -61,18 +61,33 @@ def test_fit_and_predict(name, corpus, duel, race, results, tmp_path_factory):
         assert len(runner.answers()) == len(test[1])
 
 
-def test_one_short_text(corpus, race, report, tmp_path):
+def test_ways_to_ask(corpus, race, report, tmp_path):
     train, test = corpus("banking77", "train"), corpus("banking77", "test")
-    ours, theirs = (contestant(who, tmp_path, train, test) for who in ("fastlin", FAST[1]))
-    ours.fit(), theirs.fit()
-    model, lines = ours.model.model_, [spaced(text) for text in test[0]]
-    runners = {
-        "fastlin": lambda: [model.predict([text]) for text in test[0]],
-        "fastText": lambda: [theirs.model.predict(line) for line in lines],
+    runners = [contestant(who, tmp_path, train, test) for who in ("fastlin", FAST[1])]
+    for runner in runners:
+        runner.fit()
+    (ours, texts), (theirs, lines) = ((it.model, it.texts) for it in runners)
+    ours = ours.model_
+    ways = {
+        "The best label, a text at a time": (
+            lambda: [ours.predict([text]) for text in texts],
+            lambda: [theirs.predict(line) for line in lines],
+        ),
+        "The best five, a text at a time": (
+            lambda: [ours.top_k([text], 5) for text in texts],
+            lambda: [theirs.predict(line, k=5) for line in lines],
+        ),
+        "The best five, in one call": (
+            lambda: ours.top_k(texts, 5),
+            lambda: theirs.predict(lines, k=5),
+        ),
+        "Every probability, in one call": (
+            lambda: ours.predict_proba(texts),
+            lambda: theirs.predict(lines, k=-1),
+        ),
     }
-    times = race(runners, 9)
-    rows = [
-        {"who": who, "µs a text": 1e6 * took / len(lines), "x fastText": times["fastText"] / took}
-        for who, took in times.items()
-    ]
-    report("One short text, 77 classes", rows)
+    for way, calls in ways.items():
+        times = race(dict(zip(("fastlin", "fastText"), calls, strict=True)), 9)
+        row = {"asking for": way} | {who: 1e6 * took / len(texts) for who, took in times.items()}
+        row["x fastText"] = times["fastText"] / times["fastlin"]
+        report("Short texts of 77 classes, µs a text", [row])
