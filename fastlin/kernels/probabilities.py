@@ -9,7 +9,7 @@ from fastlin.kernels.sparse import argmax
 
 @inline
 def _spread(z: Array) -> float:
-    """The standard deviation, kept above zero."""
+    """The standard deviation, kept above zero as it is where the calibration is fitted."""
     total = squares = 0.0
     for k in range(len(z)):
         total += z[k]

@@ -6,7 +6,7 @@ from typing import Any
 from fastlin.data.rows import Batch
 from fastlin.model.contents import Contents
 
-CELLS = 2**22  # Rows by classes that are scored at once.
+CELLS = 2**22  # Rows by classes whose results are held at once, which bounds the memory.
 
 
 def scorable(contents: Contents, batch: Batch) -> Iterator[tuple[Any, Any]]:

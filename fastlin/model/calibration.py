@@ -27,6 +27,7 @@ def _by_class(scores: Array) -> Array:
 
 
 def _spread(z: Array) -> Array:
+    """Of each row, as `temper` finds it."""
     centred = z - z.mean(1, keepdims=True)
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", centred, centred) / z.shape[1] + 1e-36))
 

@@ -37,15 +37,14 @@ def _lists_form(labels: int) -> str:
     return f'{{"labels": [{values}], "probabilities": [{values}]}}\n'
 
 
-def _fill(
-    form: Callable[[int], str], ranked: Ranked, labels: list[str], names_at: Array, values_at: Array
-) -> str:
-    """Each row's form, filled in. One `%` for all rows takes a fraction of the time of a loop."""
-    fields = np.empty(2 * len(ranked.classes), object)
-    fields[names_at], fields[values_at] = (
-        np.array(ranked.names(labels), object),
-        ranked.probabilities,
-    )
+def _fill(form: Callable[[int], str], ranked: Ranked, labels: list[str], is_label: Array) -> str:
+    """Each row's form, filled in. One `%` for all rows takes a fraction of the time of a loop.
+
+    `is_label` says which of the blanks take a label. The others take a probability.
+    """
+    fields = np.empty(len(is_label), object)
+    fields[is_label] = np.array(ranked.names(labels), object)
+    fields[~is_label] = ranked.probabilities
     return "".join(map(cache(form), ranked.counts.tolist())) % tuple(fields.tolist())
 
 
@@ -89,13 +88,13 @@ class Predictor:
         return [json.dumps(label) for label in self._classes]
 
     def _plain_lines(self, ranked: Ranked) -> str:
-        at = 2 * np.arange(len(ranked.classes))
-        return _fill(_plain_form, ranked, self._printable, at, at + 1)
+        in_turns = np.tile([True, False], len(ranked.classes))
+        return _fill(_plain_form, ranked, self._printable, in_turns)
 
     def _json_lines(self, ranked: Ranked) -> str:
-        counts, form = ranked.counts, _lists_form if self._lists else _single_form
-        at = np.arange(len(ranked.classes)) + np.repeat(pointers(counts)[:-1], counts)
-        return _fill(form, ranked, self._quoted, at, at + np.repeat(counts, counts))
+        labels_first = np.tile([True, False], len(ranked.counts)).repeat(ranked.counts.repeat(2))
+        form = _lists_form if self._lists else _single_form
+        return _fill(form, ranked, self._quoted, labels_first)
 
     def __call__(self, batch: Batch) -> Scored:
         found = self._map(lambda ranked, each: (*ranked, each[:, self._keep or 0].copy()), batch)

@@ -57,4 +57,4 @@ def answer(
     """With no `k`, a multi-label model chooses how many labels to give, and another gives one."""
     if contents.multilabel and k is None:
         return Ranked.of(probabilities, contents.calibration.decide(probabilities, threshold))
-    return rank(probabilities, k or 1, threshold or 0)
+    return rank(probabilities, k or 1, 0 if threshold is None else threshold)

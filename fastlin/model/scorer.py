@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 _SHORT = 4096  # Bytes.
 _FEW = 8  # Short texts that take less time one by one than setting up a batch does.
-_CHUNK_SCORES = 2**18  # With many classes they, and not the text, are most of the work.
+_CHUNK_SCORES = 2**18  # Rows by classes in a thread's job, so that they stay in its cache.
 _CACHED_WEIGHTS = 2**17
 _TEXT_PER_BUCKET = 4  # Bytes. Scoring so much with pairs saves the time that making them takes.
 
@@ -72,9 +72,10 @@ class Scorer:
             self.tables = self.tables._replace(pairs=pairs, by_bucket=by_bucket)
 
     def map(self, function: Callable[[Array], R], data: Any) -> list[R]:
-        """`function` of the scores of some rows at a time, while they are in a thread's cache.
+        """`function` of the scores of some rows at a time, called on the threads that made them.
 
-        A text has a row of scores, or one number if there are two classes. No texts are one part.
+        A text has a row of scores, or one number if there are two classes. Empty data gives one
+        empty part.
         """
 
         def finish(padded: Array, _best: Array) -> R:

@@ -126,6 +126,13 @@ def test_a_batch_that_diverges_leaves_the_weights():
     assert np.array_equal(model.coef_, before)
 
 
+def test_scores_that_overflow_are_refused():
+    model = LinearClassifier().fit(np.eye(2), [0, 1])
+    model._model._contents.table[:] *= 1e30
+    with pytest.raises(ValueError, match="the scores overflow"):
+        model.predict_proba(np.array([[1e14, 0]]))
+
+
 def check_sane(model, X, y, weights=None, may_refuse=False):
     try:
         probabilities = model.fit(X, y, weights).predict_proba(X)

@@ -56,5 +56,6 @@ def test_parts_are_joined_in_order(model, monkeypatch):
 
     whole = answers(TEXTS)
     monkeypatch.setattr(scorer, "_CHUNK_SCORES", 50)
+    assert len(model._scorer.map(len, TEXTS)) > 1
     assert answers(TEXTS) == whole
     assert answers([]) == ([], [], [])

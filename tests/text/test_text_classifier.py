@@ -144,7 +144,7 @@ def test_one_text_takes_a_shorter_way_to_the_same_answer():
 
 @pytest.mark.parametrize("train", [TRAIN, topics(classes=2), tagged()], ids=["3", "2", "tags"])
 @pytest.mark.parametrize("few", [1, 2, 8])
-def test_a_few_texts_get_the_bits_that_a_batch_gives(train, few):
+def test_a_few_texts_get_the_bits_that_a_batch_gives(train, few, monkeypatch):
     model = TextClassifier().fit(*train).model_
     texts = ["", "\ud800", *train[0][:20], "é" * 3000, "c1w1 " * 2000]
     for method in model.decision_function, model.predict_proba:
@@ -152,6 +152,8 @@ def test_a_few_texts_get_the_bits_that_a_batch_gives(train, few):
         assert np.concatenate(parts).tobytes() == method(texts).tobytes()
     with pytest.raises(TypeError, match="int"):
         model.predict_proba([*texts[: few - 1], 3])
+    monkeypatch.delattr(scorer, "imap")  # They need no batch.
+    assert len(model.predict_proba(texts[:few])) == few
 
 
 def test_top_k_and_thresholds():
@@ -162,6 +164,8 @@ def test_top_k_and_thresholds():
         ranked = sorted(zip(model.classes_, row, strict=True), key=lambda pair: -pair[1])
         assert top == [pair for pair in ranked[:2] if pair[1] >= 0.1]
     assert model.predict(["c1w1 c1w2", ""], threshold=0.6).tolist() == ["class1", None]
+    with pytest.raises(ValueError, match="''"):
+        model.predict(["c1w1"], threshold="")
 
 
 @pytest.mark.parametrize("learner", [None, NaiveBayes(), NBSVM(), LinearClassifier("logistic")])
