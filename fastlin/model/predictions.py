@@ -97,8 +97,9 @@ class Predictor:
         return _fill(form, ranked, self._quoted, labels_first)
 
     def __call__(self, batch: Batch) -> Scored:
-        found = self._map(lambda ranked, each: (*ranked, each[:, self._keep or 0].copy()), batch)
-        counts, classes, probabilities, kept = map(np.concatenate, zip(*found, strict=True))
+        found = self._map(lambda ranked, each: (ranked, each[:, self._keep or 0].copy()), batch)
+        parts, keep_parts = zip(*found, strict=True)
+        counts, classes, probabilities = Ranked.joined(parts)
         answers = [pa.array(self._classes).take(classes), pa.array(probabilities)]
         ends = pointers(counts)
         if self._lists:
@@ -110,6 +111,6 @@ class Predictor:
         columns = dict(zip(names, answers, strict=True))
         if self._keep is None:
             return Scored(columns, None)
-        usual = self._model._contents.calibration.threshold
+        kept, usual = np.concatenate(keep_parts), self._model._contents.calibration.threshold
         wanted = kept >= (usual if self._threshold is None else self._threshold)
         return Scored(columns | {"keep_probability": pa.array(kept)}, wanted)

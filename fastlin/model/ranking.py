@@ -36,7 +36,7 @@ class Ranked(NamedTuple):
         return list(map(labels.__getitem__, self.classes.tolist()))
 
     def by_row(self, flat: list[Any]) -> list[list[Any]]:
-        ends = accumulate(self.counts.tolist(), initial=0)
+        ends = accumulate(self.counts.tolist(), initial=0)  # For one row, `pointers` is slow.
         return [flat[start:stop] for start, stop in pairwise(ends)]
 
     def pairs(self, labels: Sequence[Any]) -> list[list[tuple[Any, float]]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlin.kernels.numbers import Array
 from fastlin.model.metrics import Judged
+from fastlin.model.ranking import true_cells
 
 STEPS, BINS = 100, 15
 _MISTAKES, _EXCERPT, _SAMPLE_CHARACTERS = 25, 400, 20_000_000
@@ -34,9 +35,9 @@ class Findings:
         rows, best = np.arange(len(truth)), probabilities.argmax(1)
         top, hit = probabilities[rows, best], truth[rows, best]
         self.bins += [np.bincount(_bin(top, BINS), each, BINS) for each in (None, top, hit)]
-        self.pairs.update((k, k) for k in np.nonzero(truth & predicted)[1].tolist())
-        rows, missed = np.nonzero(truth & ~predicted)
-        which, given = np.nonzero((predicted & ~truth)[rows])
+        self.pairs.update((k, k) for k in true_cells(truth & predicted)[1].tolist())
+        rows, missed = true_cells(truth & ~predicted)
+        which, given = true_cells((predicted & ~truth)[rows])
         self.pairs.update(zip(missed[which].tolist(), given.tolist(), strict=True))
         texts = data.to_pylist() if hasattr(data, "to_pylist") else [""] * len(truth)
         if self._room > 0:
