@@ -9,7 +9,7 @@ import pytest
 from peers import FAST, contestant, fasttext_file, shuffled
 
 import fastlin
-from fastlin.model.metrics import evaluate
+from fastlin.evaluation.metrics import evaluate
 
 CORPORA = "imdb", "20news", "banking77"
 

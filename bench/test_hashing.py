@@ -11,14 +11,14 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 import fastlin
 from fastlin import compat
-from fastlin.data.store import InMemory, Rows
+from fastlin.dataset.dataset import InMemory, Rows
 from fastlin.features.hashing import Workspace, most_entries, settings
 from fastlin.features.texts import locate
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Weigh
-from fastlin.kernels.ngrams import hash_rows
+from fastlin.kernels.learning.weighting import LOG, Scaling
 from fastlin.kernels.sparse import Block, Csr
-from fastlin.kernels.weighting import LOG, Scaling
+from fastlin.kernels.text.ngrams import hash_rows
 from fastlin.options import HashOptions, LinearOptions
 from fastlin.solvers.learners import learn
 from fastlin.solvers.weights import Weights

@@ -11,7 +11,7 @@ from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
 from fastlin import LinearClassifier, TextHasher
-from fastlin.kernels.losses import LOSSES
+from fastlin.kernels.learning.losses import LOSSES
 
 CORPORA = "imdb", "20news", "banking77", "trec50", "sst5", "waimai"
 PEER_LOSSES = {"softmax": "log_loss", "logistic": "log_loss"}

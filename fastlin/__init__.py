@@ -8,11 +8,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastlin.data.corpus import read
     from fastlin.estimators.hasher import TextHasher
     from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
     from fastlin.estimators.text import TextClassifier
     from fastlin.estimators.tuning import tune
+    from fastlin.io.corpus import read
     from fastlin.model.model import Model, load
 
 __version__ = "0.1.0"
@@ -36,7 +36,7 @@ _HOMES = {
     "TextClassifier": "estimators.text",
     "TextHasher": "estimators.hasher",
     "load": "model.model",
-    "read": "data.corpus",
+    "read": "io.corpus",
     "tune": "estimators.tuning",
 }
 

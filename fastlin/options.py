@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 MAX_FEATURES = 2**28
 MAX_NGRAM = 16
+MAX_VALUE = 1e15  # In a matrix. Sums of squares must fit a float32.
 
 
 class Allowed(NamedTuple):

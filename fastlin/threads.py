@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from itertools import chain, islice
 from typing import Generic, TypeVar
@@ -24,9 +24,13 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, min(cores, int(cap))) if cap.isdecimal() else cores
 
 
+def executor(threads: int, name: str) -> Executor:
+    return ThreadPoolExecutor(threads, thread_name_prefix=name)
+
+
 @cache
-def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="fastlin")
+def _pool(threads: int) -> Executor:
+    return executor(threads, "fastlin")
 
 
 if hasattr(os, "register_at_fork"):
@@ -36,7 +40,7 @@ if hasattr(os, "register_at_fork"):
 class _Job(Generic[T, R]):
     """A call that waits for the pool, unless the caller gets to it first."""
 
-    def __init__(self, pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> None:
+    def __init__(self, pool: Executor, function: Callable[[T], R], item: T) -> None:
         self._call = partial(function, item)
         self.future = pool.submit(self._call)
 

@@ -10,10 +10,10 @@ import fastlin
 from fastlin.atomic import check_writable
 from fastlin.cli.flags import chosen
 from fastlin.cli.output import announce_compiling
-from fastlin.data.options import ReadOptions
+from fastlin.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from fastlin.data.corpus import Corpus
+    from fastlin.io.corpus import Corpus
 
 
 def open_corpus(files: list[str], given: dict[str, Any]) -> "Corpus":
@@ -35,13 +35,15 @@ def open_cluster(address: str | None) -> AbstractContextManager[Any]:
 
 def check_output(output: Path, *inputs: "Corpus | Path | None") -> None:
     """Fail before the work, not after it."""
+    from fastlin.io.corpus import sources_of
+
     if str(output) == "-":
         raise ValueError("this output can't go to stdout; name a file")
     if output.is_dir() or not output.absolute().parent.is_dir():
         code = errno.EISDIR if output.is_dir() else errno.ENOENT
         raise OSError(code, os.strerror(code), str(output if output.is_dir() else output.parent))
     for each in filter(None, inputs) if output.exists() else ():
-        paths = [each] if isinstance(each, Path) else [Path(it.path) for it in each._sources]
+        paths = [each] if isinstance(each, Path) else [Path(it.path) for it in sources_of(each)]
         if any(path.exists() and output.samefile(path) for path in paths):
             raise ValueError(f"{output} is also an input; choose another name for the output")
     check_writable(output)

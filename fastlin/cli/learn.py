@@ -11,8 +11,8 @@ import fastlin
 from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, chosen, flag, typed, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
 from fastlin.cli.output import announce_compiling, report_skipped, show, table
-from fastlin.data.options import ReadOptions
 from fastlin.escapes import printable
+from fastlin.io.options import ReadOptions
 from fastlin.options import LEARNERS, LearnerOptions, TextOptions, checked, learner_name
 
 if TYPE_CHECKING:

@@ -14,14 +14,14 @@ from fastlin import progress
 from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, Threads, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
 from fastlin.cli.output import report_skipped, say, show, table
-from fastlin.data.options import ReadOptions
+from fastlin.io.options import ReadOptions
 
 _SAMPLE_BYTES = 50_000_000
 _NGRAMS = 10
 
 
 def _summary_text(summary: dict[str, Any], multilabel: bool) -> str:
-    from fastlin.report.summary import class_rows, headlines
+    from fastlin.evaluation.summary import class_rows, headlines
 
     return f"{table(class_rows(summary))}\n\n{table(headlines(summary, multilabel))}"
 
@@ -39,14 +39,14 @@ def measure(
     **given: Any,
 ) -> None:
     """Measure a model on labelled files."""
-    from fastlin.model.metrics import count_corpus
+    from fastlin.evaluation.metrics import count_corpus
 
     loaded, corpus = open_model(model, n_jobs), open_corpus(files, given)
     if report and scheduler:
         raise ValueError("--report is made on this machine; drop --scheduler, or test a sample")
     with progress.shown(True), open_cluster(scheduler) as client:
         if report:
-            from fastlin.report import write_report
+            from fastlin.evaluation.report import write_report
 
             check_output(report, corpus, model)
             evaluation = write_report(loaded, corpus, report, title=model.name)
@@ -62,7 +62,7 @@ def measure(
 
 
 def _sample(corpus: Any) -> list[str]:
-    from fastlin.data.corpus import batches
+    from fastlin.io.corpus import batches
 
     texts, size = [], 0
     for batch in batches(corpus, labelled=False):
@@ -98,7 +98,7 @@ def explain(
     """Show why a text gets its label, or each class's strongest n-grams."""
     from rich.console import Console
 
-    from fastlin.data.labels import require_label
+    from fastlin.dataset.labels import require_label
 
     loaded = open_model(model)
     if bool(texts) == bool(sample):

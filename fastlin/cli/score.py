@@ -11,7 +11,7 @@ from fastlin import progress
 from fastlin.cli.flags import Json, ModelFile, Scheduler, Threads, chosen, flag, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
 from fastlin.cli.output import report_skipped, show
-from fastlin.data.options import ReadOptions, WriteOptions
+from fastlin.io.options import ReadOptions, WriteOptions
 
 
 @with_flags(Input=[ReadOptions], Output=[WriteOptions])
@@ -71,7 +71,7 @@ def _open_rows(files: list[str], given: dict[str, Any]) -> Any:
 
 
 def _print_lines(corpus: Any, predictor: Any, as_json: bool) -> None:
-    from fastlin.data.corpus import batches, disk_size
+    from fastlin.io.corpus import batches, disk_size
 
     size = disk_size(corpus)
     quiet = sys.stdout.isatty() or size is None
@@ -86,8 +86,8 @@ def _write_rows(
     corpus: Any, output: str, scorer: Any, options: WriteOptions, mark: str, scheduler: str | None
 ) -> Any:
     from fastlin.cluster import runner
-    from fastlin.data.corpus import disk_size
-    from fastlin.data.shards import run_here, score_shards
+    from fastlin.io.corpus import disk_size
+    from fastlin.io.jobs.shards import run_here, score_shards
 
     with (
         open_cluster(scheduler) as client,

@@ -11,9 +11,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastlin.data.corpus import Corpus
-    from fastlin.data.shards import OnBatch, Runner
-    from fastlin.model.metrics import Evaluation
+    from fastlin.evaluation.metrics import Evaluation
+    from fastlin.io.corpus import Corpus
+    from fastlin.io.jobs.shards import OnBatch, Runner
     from fastlin.model.model import Model
     from fastlin.training.reading import Reader
 

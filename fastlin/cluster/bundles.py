@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from fastlin.cluster.tasks import Tasks
-from fastlin.data.corpus import MAX_PROBLEMS, Corpus, batches, shards
-from fastlin.data.streams import shown
+from fastlin.io.corpus import MAX_PROBLEMS, Corpus, batches, options_of, shards, sources_of
+from fastlin.io.streams import shown
 
 _BUNDLE_BYTES = 2**25  # Small files share a task up to this size,
 _TURNS = 8  # as long as each thread gets this many tasks.
@@ -34,13 +34,13 @@ def record(corpus: Corpus, counts: Iterable[Counts]) -> None:
 
 
 def refuse_pipes(corpus: Corpus) -> None:
-    if pipe := next((it for it in corpus._sources if it.is_pipe()), None):
+    if pipe := next((it for it in sources_of(corpus) if it.is_pipe()), None):
         raise ValueError(f"workers can't read {shown(pipe.path)}; save it to a file that they see")
 
 
 def bundles(tasks: Tasks, corpus: Corpus) -> list[Corpus]:
     refuse_pipes(corpus)
-    sources, options = [shard._sources[0] for shard in shards(corpus)], corpus._options
+    sources, options = [sources_of(shard)[0] for shard in shards(corpus)], options_of(corpus)
     peek = partial(_label_type, Corpus(sources, options))
     label_type = tasks.submit("peek", tasks.worker(0), peek).future.result()
     *starts, total = accumulate((source.size() or 0 for source in sources), initial=0)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.cluster.tasks import Held, Tasks
-from fastlin.data.blocks import bytes_held, join, take
+from fastlin.dataset.blocks import bytes_held, join, take
 from fastlin.kernels.sparse import Block
 
 _HANDS = 20  # Blocks that one group is dealt to.

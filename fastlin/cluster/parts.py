@@ -9,10 +9,10 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from fastlin.cluster.bundles import Counts
-from fastlin.data.corpus import Batch, Corpus, batches
-from fastlin.data.spill import Collector
-from fastlin.data.store import InMemory, Shelf
+from fastlin.dataset.dataset import InMemory, Shelf
+from fastlin.dataset.spill import Collector
 from fastlin.features.vocabulary import Renumber, Vocabulary
+from fastlin.io.corpus import Batch, Corpus, batches
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 from fastlin.training.intake import Examples, Intake

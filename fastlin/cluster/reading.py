@@ -16,9 +16,9 @@ from fastlin.cluster.dealing import Pack, deal
 from fastlin.cluster.frames import partitions
 from fastlin.cluster.rows import ClusterRows, OnWorkers
 from fastlin.cluster.tasks import Future, Held, Tasks
-from fastlin.data.corpus import Corpus, disk_size
-from fastlin.data.store import Rows
+from fastlin.dataset.dataset import Rows
 from fastlin.features.vocabulary import Vocabulary
+from fastlin.io.corpus import Corpus, disk_size
 from fastlin.kernels.numbers import Array
 from fastlin.options import parse_size
 from fastlin.training.intake import Examples, Intake

@@ -16,8 +16,8 @@ import numpy as np
 from fastlin.cluster import steps
 from fastlin.cluster.dealing import Pack
 from fastlin.cluster.tasks import Future, Held, Tasks
-from fastlin.data.blocks import join
-from fastlin.data.store import Change, Notes, Rows, Tables
+from fastlin.dataset.blocks import join
+from fastlin.dataset.dataset import Change, Notes, Rows, Tables
 from fastlin.features.weighting import Weigh
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block

@@ -7,11 +7,11 @@ from functools import partial
 from fastlin import progress
 from fastlin.cluster.bundles import Counts, bundles, record, refuse_pipes
 from fastlin.cluster.tasks import Tasks
-from fastlin.data.corpus import Corpus, disk_size
-from fastlin.data.jobs import STDOUT, Job, prepare
-from fastlin.data.shards import OnBatch, Scorer, Summary, Work
-from fastlin.data.sources import Source
-from fastlin.model.metrics import Evaluation, count_corpus
+from fastlin.evaluation.metrics import Evaluation, count_corpus
+from fastlin.io.corpus import Corpus, disk_size
+from fastlin.io.jobs.plan import STDOUT, Job, prepare
+from fastlin.io.jobs.shards import OnBatch, Scorer, Summary, Work
+from fastlin.io.sources import Source
 from fastlin.model.model import Model
 
 

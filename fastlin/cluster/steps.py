@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.store import Change, InMemory, Rows, Tables
+from fastlin.dataset.dataset import Change, InMemory, Rows, Tables
 from fastlin.features.vocabulary import Renumber
+from fastlin.kernels.learning.passes import VIOLATION
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.passes import VIOLATION
 from fastlin.kernels.sparse import Block
 from fastlin.model.contents import Sparse, dense, sparse
 

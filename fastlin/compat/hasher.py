@@ -17,9 +17,9 @@ from fastlin.compat.matrices import (
     name_keys,
     to_scipy,
 )
-from fastlin.data.blocks import join_pointers, pointers
+from fastlin.dataset.blocks import join_pointers, pointers
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.strings import read_values
+from fastlin.kernels.text.strings import read_values
 
 
 class FeatureHasher(feature_extraction.FeatureHasher):

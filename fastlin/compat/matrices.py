@@ -7,11 +7,11 @@ import numpy as np
 import sklearn
 from scipy import sparse
 
-from fastlin.data.blocks import Pile
+from fastlin.dataset.blocks import Pile
 from fastlin.features.texts import to_utf8
-from fastlin.kernels.murmur import ROOM, count_rows, hash_spans
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
+from fastlin.kernels.text.murmur import ROOM, count_rows, hash_spans
 
 NAMES_AT_ONCE = 8192  # Few enough that they are still in the cache when they are hashed.
 

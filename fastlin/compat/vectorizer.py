@@ -19,14 +19,14 @@ from fastlin.compat.matrices import (
     join_counts,
     name_keys,
 )
-from fastlin.data.blocks import pointers
-from fastlin.data.labels import is_missing
+from fastlin.dataset.blocks import pointers
+from fastlin.dataset.labels import is_missing
 from fastlin.features.hashing import filled
 from fastlin.features.texts import check_column, chunks, not_text, to_utf8
-from fastlin.kernels import analyzers
-from fastlin.kernels.ngrams import Hashing, Scratch
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
+from fastlin.kernels.text import analyzers
+from fastlin.kernels.text.ngrams import Hashing, Scratch
 from fastlin.options import MAX_NGRAM
 
 _STOCK = text.HashingVectorizer

@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from fastlin.data.corpus import Corpus
+from fastlin.evaluation.metrics import evaluate
+from fastlin.io.corpus import Corpus
 from fastlin.kernels.numbers import Array
-from fastlin.model.metrics import evaluate
 from fastlin.model.model import Model
 from fastlin.options import HashOptions, LearnerOptions, TextOptions, checked
 from fastlin.training.intake import Examples

@@ -6,10 +6,10 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d, validate_data
 
-from fastlin.data.corpus import Corpus
-from fastlin.data.labels import code_labels
-from fastlin.data.matrices import csr_or_dense
+from fastlin.dataset.labels import code_labels
+from fastlin.dataset.matrices import csr_or_dense
 from fastlin.estimators.base import Classifier, development_pair
+from fastlin.io.corpus import Corpus
 from fastlin.kernels.numbers import Array
 from fastlin.options import (
     LearnerOptions,

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastlin.data.blocks import Pile, aligned
+from fastlin.dataset.blocks import Pile, aligned
 from fastlin.features.texts import Chunk, chunks
-from fastlin.kernels.ngrams import Hashing, Scratch, hash_rows
+from fastlin.kernels.simd.vectors import BLOCK, WIDE
 from fastlin.kernels.sparse import Csr
-from fastlin.kernels.tokens import MARGIN
-from fastlin.kernels.vectors import BLOCK, WIDE
+from fastlin.kernels.text.ngrams import Hashing, Scratch, hash_rows
+from fastlin.kernels.text.tokens import MARGIN
 from fastlin.options import HashOptions
 from fastlin.threads import imap, thread_count
 

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastlin.data.blocks import pointers
+from fastlin.dataset.blocks import pointers
 from fastlin.features.hashing import Workspace
-from fastlin.kernels.ngrams import Hashing, trace_text
 from fastlin.kernels.numbers import Array
+from fastlin.kernels.text.ngrams import Hashing, trace_text
 
 
 class Spelling:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlin.data.blocks import pointers
-from fastlin.data.labels import is_missing
+from fastlin.dataset.blocks import pointers
+from fastlin.dataset.labels import is_missing
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.strings import join_texts, locate_strings, measure_strings
+from fastlin.kernels.text.strings import join_texts, locate_strings, measure_strings
 
 MAX_TEXT_BYTES = 2**28
 _CHUNK_COST = 1_400_000  # Bytes in a chunk: a few milliseconds of work.

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.blocks import grown
+from fastlin.dataset.blocks import grown
+from fastlin.kernels.learning.weighting import assign_rows, look_up_all
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
-from fastlin.kernels.weighting import assign_rows, look_up_all
 
 
 class Vocabulary:

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.data.blocks import grown, slices
-from fastlin.data.store import InMemory, Piece, Rows
+from fastlin.dataset.blocks import grown, slices
+from fastlin.dataset.dataset import InMemory, Piece, Rows
 from fastlin.features.vocabulary import Renumber, Vocabulary
-from fastlin.kernels import weighting as kernels
+from fastlin.kernels.learning import weighting as kernels
+from fastlin.kernels.learning.weighting import Scaling
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
-from fastlin.kernels.weighting import Scaling
 from fastlin.options import LearnerOptions, LinearOptions, TextOptions
 from fastlin.threads import each
 

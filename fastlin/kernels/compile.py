@@ -79,7 +79,7 @@ def _digest(content: bytes) -> str:
 @cache
 def _sources_digest() -> str:
     folder = Path(__file__).parent
-    files = sorted([*folder.glob("*.py"), *folder.glob("*.npz")])
+    files = sorted([*folder.rglob("*.py"), *folder.rglob("*.npz")])
     return _digest(b"".join(file.read_bytes() for file in files))
 
 

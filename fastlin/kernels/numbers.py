@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlin.kernels.compile import inline
-from fastlin.kernels.vectors import choose, reinterpret
+from fastlin.kernels.simd.vectors import choose, reinterpret
 
 Array = NDArray[Any]
 

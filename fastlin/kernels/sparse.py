@@ -7,9 +7,9 @@ else a multiple of `LANES`. Row 0 belongs to no feature, and holds the intercept
 from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel
-from fastlin.kernels.lanes import nonzero
 from fastlin.kernels.numbers import Array, f64, i64, u64
-from fastlin.kernels.vectors import (
+from fastlin.kernels.simd.lanes import nonzero
+from fastlin.kernels.simd.vectors import (
     LANES,
     convert,
     copy,

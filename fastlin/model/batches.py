@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fastlin.data.rows import Batch
+from fastlin.io.batch import Batch
 from fastlin.model.contents import Contents
 
 CELLS = 2**22  # Rows by classes whose results are held at once, which bounds the memory.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.probabilities import share_out, temper
+from fastlin.kernels.scoring.probabilities import share_out, temper
 
 
 def _sigmoid(z: Array, slope: float = 1.0, offset: float = 0.0) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlin.data.blocks import aligned
+from fastlin.dataset.blocks import aligned
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.kernels.numbers import Array
 from fastlin.model import file

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.labels import require_label
+from fastlin.dataset.labels import require_label
 from fastlin.escapes import printable
 from fastlin.features.hashing import hash_texts
 from fastlin.features.spelling import Spelling
 from fastlin.features.texts import check_column
+from fastlin.kernels.learning.weighting import weigh_rows
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
-from fastlin.kernels.weighting import weigh_rows
 from fastlin.model.contents import Contents
 from fastlin.model.scorer import Scorer
 

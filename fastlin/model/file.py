@@ -12,8 +12,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from fastlin.data.blocks import aligned
-from fastlin.data.labels import MAX_CLASSES, MAX_HEADER_BYTES
+from fastlin.dataset.blocks import aligned
+from fastlin.dataset.labels import MAX_CLASSES, MAX_HEADER_BYTES
 from fastlin.features.hashing import HASH_VERSION
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Recipe

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastlin.atomic import replacing
-from fastlin.data.labels import label_array
+from fastlin.dataset.labels import label_array
 from fastlin.kernels.numbers import Array
 from fastlin.model import file
 from fastlin.model.contents import Contents

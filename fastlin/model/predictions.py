@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from fastlin.data.blocks import pointers
-from fastlin.data.labels import require_label
-from fastlin.data.rows import Batch
-from fastlin.data.tables import Scored
+from fastlin.dataset.blocks import pointers
+from fastlin.dataset.labels import require_label
 from fastlin.escapes import printable
+from fastlin.io.batch import Batch
+from fastlin.io.writers.tables import Scored
 from fastlin.kernels.numbers import Array
 from fastlin.model.batches import scorable
 from fastlin.model.model import Model, check_threshold

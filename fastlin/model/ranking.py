@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.probabilities import list_best
+from fastlin.kernels.scoring.probabilities import list_best
 from fastlin.model.contents import Contents
 
 

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastlin.data.matrices import csr_or_dense, matrix_slices
+from fastlin.dataset.matrices import csr_or_dense, matrix_slices
 from fastlin.features.hashing import Workspace, most_entries, settings
 from fastlin.features.texts import Chunk, chunks
-from fastlin.kernels import scoring
 from fastlin.kernels.compile import bound
 from fastlin.kernels.numbers import Array
+from fastlin.kernels.scoring import dense as scoring
 from fastlin.kernels.sparse import Csr
 from fastlin.model.contents import Contents
 from fastlin.threads import imap

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.blocks import aligned
-from fastlin.data.store import Rows
+from fastlin.dataset.blocks import aligned
+from fastlin.dataset.dataset import Rows
+from fastlin.kernels.learning.passes import LOSS, gradient_pass
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.passes import LOSS, gradient_pass
 from fastlin.kernels.sparse import blend, dot
 from fastlin.solvers import directions
 from fastlin.solvers.online import make_schedule

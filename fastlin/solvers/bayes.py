@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.data.store import InMemory, Rows
+from fastlin.dataset.dataset import InMemory, Rows
 from fastlin.features.weighting import Recipe, Weigh, add_up
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block

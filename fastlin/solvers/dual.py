@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.store import InMemory, Notes, Rows, Tables
+from fastlin.dataset.dataset import InMemory, Notes, Rows, Tables
+from fastlin.kernels.learning.passes import GAP, LOSS, ROWS, VIOLATION, dual_pass
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.passes import GAP, LOSS, ROWS, VIOLATION, dual_pass
 from fastlin.kernels.sparse import Block, blend
 from fastlin.solvers.task import Task
 from fastlin.solvers.weights import copy_table, new_row, new_tally

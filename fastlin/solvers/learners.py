@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.labels import find_labels
-from fastlin.data.store import InMemory, Rows
-from fastlin.kernels.losses import LOSSES
+from fastlin.dataset.dataset import InMemory, Rows
+from fastlin.dataset.labels import find_labels
+from fastlin.kernels.learning.losses import LOSSES
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block, table_width
 from fastlin.options import LearnerOptions, LinearOptions, NaiveBayesOptions, NBSVMOptions

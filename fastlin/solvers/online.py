@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.blocks import aligned
-from fastlin.data.store import InMemory, Notes, Rows, Tables
+from fastlin.dataset.blocks import aligned
+from fastlin.dataset.dataset import InMemory, Notes, Rows, Tables
 from fastlin.features.vocabulary import Vocabulary
+from fastlin.kernels.learning.passes import LOSS, Schedule, online_pass, settle
+from fastlin.kernels.learning.rules import OWED, SCALE, AdaGrad, HeavyBall, Sgd, State
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.passes import LOSS, Schedule, online_pass, settle
-from fastlin.kernels.rules import OWED, SCALE, AdaGrad, HeavyBall, Sgd, State
 from fastlin.options import LinearOptions
 from fastlin.solvers.task import DivergenceError, Task
 from fastlin.solvers.weights import Weights, copy_table, new_row, new_tally

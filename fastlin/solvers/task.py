@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from fastlin import progress
-from fastlin.data.store import Rows
-from fastlin.kernels.losses import LOSSES
+from fastlin.dataset.dataset import Rows
+from fastlin.kernels.learning.losses import LOSSES
+from fastlin.kernels.learning.passes import LOSS, MISTAKES, ROWS, gradient_pass
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.passes import LOSS, MISTAKES, ROWS, gradient_pass
 from fastlin.kernels.sparse import dot
 from fastlin.options import LinearOptions
 from fastlin.solvers.weights import Weights, copy_table, new_row, new_tally

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlin.data.blocks import aligned, grown
-from fastlin.data.store import Notes, Tables
+from fastlin.dataset.blocks import aligned, grown
+from fastlin.dataset.dataset import Notes, Tables
+from fastlin.kernels.learning.passes import Row
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.passes import Row
 from fastlin.kernels.sparse import table_width
 
 

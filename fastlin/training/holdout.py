@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.data.store import Change, Rows
-from fastlin.kernels.scoring import score_weighted
+from fastlin.dataset.dataset import Change, Rows
+from fastlin.kernels.scoring.dense import score_weighted
 from fastlin.kernels.sparse import Block
 from fastlin.model.calibration import HeldOut
 from fastlin.options import LearnerOptions

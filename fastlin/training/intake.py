@@ -2,25 +2,23 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin import progress
-from fastlin.data.corpus import Batch, Corpus, batches, disk_size
-from fastlin.data.labels import Classes, Coded, check_weights, code_labels, paired
-from fastlin.data.matrices import checked_rows, matrix_slices
-from fastlin.data.spill import Collector
-from fastlin.data.store import Shelf
+from fastlin.dataset.dataset import Shelf
+from fastlin.dataset.labels import Classes, Coded, check_weights, code_labels, paired
+from fastlin.dataset.matrices import checked_rows, matrix_slices
+from fastlin.dataset.spill import Collector
 from fastlin.features.hashing import hashed
 from fastlin.features.texts import Chunk, check_column, chunks
 from fastlin.features.vocabulary import Vocabulary
+from fastlin.io.corpus import Batch, Corpus, batches, disk_size
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr, table_width
+from fastlin.machine import usable_memory
 from fastlin.options import MAX_FEATURES, TextOptions, parse_size
 
 _USUAL_BUDGET, _SMALL_WEIGHTS = 2 * 10**9, 64 * 10**6
@@ -39,18 +37,9 @@ class TooLargeError(ValueError):
     pass
 
 
-@cache
-def _machine_memory() -> int:
-    sizes = [2**40]
-    with suppress(AttributeError, ValueError, OSError):
-        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-        sizes.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))  # A container's limit.
-    return min(sizes)
-
-
 def check_room(options: TextOptions, features: int, classes: int, multilabel: bool) -> None:
     size = 4 * features * table_width(classes, multilabel)
-    room = parse_size(options.memory) if options.memory else _machine_memory() // 2
+    room = parse_size(options.memory) if options.memory else usable_memory() // 2
     if size > max(room, _SMALL_WEIGHTS):
         raise TooLargeError(
             f"the weights alone need at least {size / 1e6:,.0f} MB ({features:,} features by "
@@ -73,7 +62,7 @@ class Intake:
     def take(self, examples: Examples) -> Shelf | None:
         """Return the rows, or None if there are none."""
         options, data = self.options, examples.data
-        usual = min(_USUAL_BUDGET, _machine_memory() // 4)
+        usual = min(_USUAL_BUDGET, usable_memory() // 4)
         budget = parse_size(options.memory) if options.memory else usual
         if options.spill_folder is not None and not os.path.isdir(options.spill_folder):
             raise NotADirectoryError(f"the spill folder {options.spill_folder} is not a folder")

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.data.blocks import pointers
-from fastlin.data.corpus import Corpus
-from fastlin.data.labels import Classes, code_labels, find_labels
-from fastlin.data.store import Rows
+from fastlin.dataset.blocks import pointers
+from fastlin.dataset.dataset import Rows
+from fastlin.dataset.labels import Classes, code_labels, find_labels
 from fastlin.features.vocabulary import Renumber, Vocabulary
 from fastlin.features.weighting import Statistics
+from fastlin.io.corpus import Corpus
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 from fastlin.model.contents import Contents

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from fastlin import progress
-from fastlin.data.blocks import grown
-from fastlin.data.labels import find_labels
-from fastlin.data.store import Rows
+from fastlin.dataset.blocks import grown
+from fastlin.dataset.dataset import Rows
+from fastlin.dataset.labels import find_labels
 from fastlin.features.vocabulary import Renumber, Vocabulary
 from fastlin.features.weighting import Recipe, Statistics, Weigh, unlearn
+from fastlin.kernels.learning.weighting import merge_entries
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
-from fastlin.kernels.weighting import merge_entries
 from fastlin.model.calibration import Calibration, HeldOut, calibrate
 from fastlin.model.contents import Contents, Sparse
 from fastlin.options import LearnerOptions, LinearOptions, TextOptions

@@ -6,8 +6,8 @@ from cluster_corpora import make_rows, write_shards
 
 import fastlin
 from fastlin.cluster import parts
-from fastlin.data import streams
 from fastlin.features.vocabulary import Vocabulary
+from fastlin.io import streams
 from fastlin.options import TextOptions
 from fastlin.training.intake import Examples, Intake
 

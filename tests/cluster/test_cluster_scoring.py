@@ -10,9 +10,9 @@ from cluster_corpora import make_rows
 
 import fastlin
 from fastlin.cluster import evaluate_on, runner
-from fastlin.data.options import WriteOptions
-from fastlin.data.shards import Scored, Summary, run_here, score_shards
-from fastlin.model.metrics import count_corpus
+from fastlin.evaluation.metrics import count_corpus
+from fastlin.io.jobs.shards import Scored, Summary, run_here, score_shards
+from fastlin.io.options import WriteOptions
 
 
 @pytest.fixture(scope="module")

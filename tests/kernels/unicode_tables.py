@@ -1,4 +1,4 @@
-"""Derives fastlin/kernels/unicode.npz. It needs Unicode 14, which is Python 3.11's.
+"""Derives fastlin/kernels/text/unicode.npz. It needs Unicode 14, which is Python 3.11's.
 
 The tables are part of the model format: a change to them needs a new hash version.
 """
@@ -92,4 +92,4 @@ def derive():
 
 if __name__ == "__main__":
     assert ucd.unidata_version == "14.0.0"
-    np.savez_compressed("fastlin/kernels/unicode.npz", **derive())
+    np.savez_compressed("fastlin/kernels/text/unicode.npz", **derive())

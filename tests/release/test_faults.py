@@ -108,7 +108,8 @@ def test_the_compile_cache_survives_a_race_damage_and_an_upgrade(tmp_path):
         ROOT / "fastlin", tmp_path / "fastlin", ignore=shutil.ignore_patterns("__pycache__")
     )
     script = (
-        "import numpy as np; from fastlin.kernels.weighting import add_divergence as kernel;"
+        "import numpy as np;"
+        "from fastlin.kernels.learning.weighting import add_divergence as kernel;"
         "out = np.zeros(1, 'f4'); kernel(np.zeros(1, 'u4'), 0.5, out);"
         "print(f'{out[0]:.2f}', len(kernel.stats.cache_misses))"
     )

@@ -2,7 +2,8 @@ import re
 
 from corpora import ROOT
 
-LAYERS = "kernels data features solvers model training cluster report estimators compat cli".split()
+LAYERS = """kernels io dataset features model solvers evaluation training cluster estimators
+compat cli""".split()
 
 
 def test_imports_point_one_way():

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from fastlin.data.blocks import pointers
-from fastlin.kernels.losses import LOSSES
-from fastlin.kernels.passes import LOSS, gradient_pass
+from fastlin.dataset.blocks import pointers
+from fastlin.kernels.learning.losses import LOSSES
+from fastlin.kernels.learning.passes import LOSS, gradient_pass
 from fastlin.kernels.sparse import Block, Csr, table_width
 from fastlin.solvers.learners import SOLVERS
 from fastlin.solvers.weights import new_row, new_tally

@@ -3,9 +3,9 @@ import pytest
 from dense import FORMULAS, SMOOTH, block_of, derivatives, problem, row_losses, table_of
 from numpy.testing import assert_allclose
 
-from fastlin.kernels.losses import LOSSES
-from fastlin.kernels.passes import LOSS, MISTAKES, ROWS, gradient_pass
-from fastlin.kernels.scoring import score_weighted
+from fastlin.kernels.learning.losses import LOSSES
+from fastlin.kernels.learning.passes import LOSS, MISTAKES, ROWS, gradient_pass
+from fastlin.kernels.scoring.dense import score_weighted
 from fastlin.kernels.sparse import blend, dot
 from fastlin.solvers.weights import copy_table, new_row, new_tally
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from fastlin import LinearClassifier
-from fastlin.data import store
-from fastlin.kernels.losses import LOSSES
+from fastlin.dataset import dataset as store
+from fastlin.kernels.learning.losses import LOSSES
 from fastlin.solvers import online
 
 RULES = {

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fastlin import NBSVM, LinearClassifier, NaiveBayes
-from fastlin.kernels.losses import LOSSES
+from fastlin.kernels.learning.losses import LOSSES
 from fastlin.solvers.learners import SOLVERS
 
 X, y = problem(3, rows=60)

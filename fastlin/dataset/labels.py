@@ -1,0 +1,213 @@
+"""Labels in any container, as numbers."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlin.dataset.blocks import pointers
+from fastlin.kernels.numbers import Array
+from fastlin.options import MAX_VALUE
+
+MAX_CLASSES = 2**16
+MAX_HEADER_BYTES = 10**8  # safetensors allows no more, and the labels are in the header.
+_PADDED_CHARACTERS = 256
+_GROUPS = (list, tuple, set, frozenset, np.ndarray)
+_KINDS = {str: (str,), bool: (bool, np.bool_), int: (int, np.integer), float: (float, np.floating)}
+
+
+class Coded(NamedTuple):
+    """Row `i` has the labels `names[k] for k in codes[ptr[i]:ptr[i + 1]]`, each once."""
+
+    names: list[Any]
+    ptr: Array
+    codes: Array
+    multilabel: bool
+
+    @property
+    def rows(self) -> int:
+        return len(self.ptr) - 1
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN, or pandas's NA or NaT."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def code_labels(labels: Any) -> Coded:
+    """Number a column of labels, or of lists of labels."""
+    kind = type(labels).__name__
+    if isinstance(labels, str | bytes | Mapping | Set) or not isinstance(labels, Iterable):
+        raise TypeError(f"expected a list or a column of labels, one for each row, not {kind}")
+    if len(getattr(labels, "shape", ())) > 1:
+        raise ValueError(
+            f"expected one column of labels, not a two-dimensional {kind}; "
+            "for several labels in a row, pass a list of lists"
+        )
+    if type(labels).__module__.startswith("pyarrow"):
+        return _code_arrow(labels)
+    lister = getattr(labels, "tolist", None) or getattr(labels, "to_list", None)
+    items = lister() if lister else list(labels)
+    types = set(map(type, items))
+    if not any(issubclass(each, _GROUPS) for each in types):
+        return _code_items(items, types, np.arange(len(items) + 1), multilabel=False)
+    for row, item in enumerate(items):
+        if not isinstance(item, _GROUPS):
+            problem = "missing" if is_missing(item) else "not a list, but other rows have lists"
+            raise ValueError(f"the label in row {row} is {problem}")
+    flat = list(chain.from_iterable(items))
+    ptr = pointers(np.fromiter(map(len, items), np.int64, len(items)))
+    coded = _code_items(flat, set(map(type, flat)), ptr, multilabel=True)
+    distinct = _once_each(coded)
+    if set(coded.names) <= {0, 1} and len(distinct.codes) < len(flat) and np.ptp(np.diff(ptr)) == 0:
+        raise ValueError("these labels look like an indicator matrix; list each row's labels")
+    return distinct
+
+
+def _kind(of: type) -> type | None:
+    return next((kind for kind, members in _KINDS.items() if issubclass(of, members)), None)
+
+
+def _code_items(items: list[Any], types: set[type], ptr: Array, multilabel: bool) -> Coded:
+    kinds = set(map(_kind, types))
+    if len(kinds) > 1 or None in kinds or float in kinds:
+        _check_items(items, ptr)
+    numbers = {name: code for code, name in enumerate(dict.fromkeys(items))}
+    codes = np.fromiter(map(numbers.__getitem__, items), np.uint32, len(items))
+    names = [name.item() if isinstance(name, np.generic) else name for name in numbers]
+    return Coded(names, ptr, codes, multilabel)
+
+
+def _check_items(items: list[Any], ptr: Array) -> None:
+    first = _kind(type(items[0]))
+    for at, item in enumerate(items):
+        if isinstance(item, float | np.floating) and first is float and item % 1 == 0:
+            continue
+        if type(item) is type(items[0]) and first not in (None, float):
+            continue
+        where = f"the label in row {np.searchsorted(ptr, at, 'right') - 1}"
+        if is_missing(item):
+            raise ValueError(f"{where} is missing; drop the row or label it")
+        if (kind := _kind(type(item))) is None:
+            raise TypeError(f"{where} is {type(item).__name__}; labels are str, int or bool")
+        if kind is not first:
+            raise TypeError(f"{where} is {item!r}, but the first is {items[0]!r}; use one type")
+        if kind is float:
+            raise ValueError(f"{where} is {item}, a continuous value; labels name classes")
+
+
+def _code_arrow(column: Any) -> Coded:
+    if column.null_count or str(column.type) not in ("string", "large_string", "int64", "bool"):
+        return code_labels(column.to_pylist())
+    if hasattr(column, "chunks"):  # Plain strings can't be joined past 2 GiB.
+        column = (
+            column.cast("large_string") if column.type == "string" else column
+        ).combine_chunks()
+    encoded = column.dictionary_encode()
+    codes = np.frombuffer(encoded.indices.buffers()[1] or b"", np.uint32, len(column))
+    return Coded(encoded.dictionary.to_pylist(), np.arange(len(column) + 1), codes, False)
+
+
+def _once_each(coded: Coded) -> Coded:
+    rows = np.repeat(np.arange(coded.rows), np.diff(coded.ptr))
+    pairs = np.unique(rows << 32 | coded.codes)
+    ptr = pointers(np.bincount(pairs >> 32, minlength=coded.rows))
+    return coded._replace(ptr=ptr, codes=pairs.astype(np.uint32))
+
+
+def paired(rows: int, labels: int) -> None:
+    if rows != labels:
+        raise ValueError(f"there are {rows:,} rows but {labels:,} labels; the lengths must match")
+
+
+def check_weights(given: Any, rows: int) -> Array:
+    weights = np.ones(rows) if given is None else np.asarray(given, float)
+    weights = np.full(rows, weights) if weights.ndim == 0 else weights
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {rows:,} rows")
+    if not (fine := (weights >= 0) & (weights <= MAX_VALUE)).all():
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weights[fine.argmin()]} "
+            f"in row {fine.argmin()}"
+        )
+    return weights.astype(np.float32)
+
+
+def _spellings(label: Any) -> list[str]:
+    """How a text file might hold a label that isn't a string."""
+    if isinstance(label, bool | np.bool_):
+        return [str(label), str(label).lower(), str(label).upper()]
+    if isinstance(label, int | float | np.integer) and label % 1 == 0:
+        return [str(int(label)), f"{int(label)}.0", f"{int(label):+}"]
+    return []
+
+
+def find_labels(names: Iterable[Any], classes: Sequence[Any]) -> Array:
+    """Each name's place among the classes, or -1. A file's "1" or "TRUE" finds 1 or True."""
+    places = {each: k for k, label in enumerate(classes) for each in (label, *_spellings(label))}
+    found = (next((places[n] for n in (it, *_spellings(it)) if n in places), -1) for it in names)
+    return np.fromiter(found, np.int64)
+
+
+def require_label(label: Any, classes: Sequence[Any]) -> int:
+    if (place := int(find_labels([label], classes)[0])) < 0:
+        some = ", ".join(map(repr, classes[:30])) + ", ..." * (len(classes) > 30)
+        raise ValueError(f"the model has no label {label!r}; choose from {some}")
+    return place
+
+
+class Classes:
+    """The labels met so far, numbered in order of first sight."""
+
+    def __init__(self, known: Sequence[Any] = ()) -> None:
+        self.names = list(known)
+        self._numbers = {name: k for k, name in enumerate(known)}
+        self._characters = 0
+
+    def number(self, names: list[Any]) -> Array:
+        if names and self.names and type(names[0]) is not type(self.names[0]):
+            names = self._in_our_type(names)
+        for name in names:
+            if self._numbers.setdefault(name, len(self.names)) == len(self.names):
+                self.names.append(name)
+                self._characters += len(str(name))
+        hint = "which is the limit; are the texts and the labels the right way round?"
+        if len(self.names) > MAX_CLASSES:
+            raise ValueError(f"there are over {MAX_CLASSES:,} different labels, {hint}")
+        if self._characters > MAX_HEADER_BYTES:
+            raise ValueError(f"the different labels take over {MAX_HEADER_BYTES:,} bytes, {hint}")
+        return np.array([self._numbers[name] for name in names], np.uint32)
+
+    def _in_our_type(self, names: list[Any]) -> list[Any]:
+        """Labels of another type, such as a CSV's for a model of integers, if none changes."""
+        kind, candidates = type(self.names[0]), list(self.names)
+        for name in names:
+            with suppress(ValueError, OverflowError):
+                candidates.append(str(name).lower() == "true" if kind is bool else kind(name))
+        if (found := find_labels(names, candidates)).min() < 0:
+            raise TypeError(
+                f"the label {names[found.argmin()]!r} is not of the same type as the earlier "
+                f"label {self.names[0]!r}; use one type"
+            )
+        places = find_labels(names, self.names)
+        return [
+            candidates[old if old >= 0 else new] for old, new in zip(places, found, strict=True)
+        ]
+
+    def sort(self) -> tuple[list[Any], Array]:
+        """The labels in order, and the place there of each number."""
+        ordered = sorted(self.names)
+        return ordered, find_labels(self.names, ordered).astype(np.uint32)
+
+
+def label_array(names: list[Any]) -> Array:
+    """NumPy's own type for the labels, unless it would change one or pad each to a great length."""
+    if isinstance(names[0], str) and max(map(len, names)) > _PADDED_CHARACTERS:
+        return np.array(names, object)
+    array = np.array(names)
+    exact = array.tolist() == names and isinstance(names[0], type(array.item(0)))
+    return array if exact else np.array(names, object)

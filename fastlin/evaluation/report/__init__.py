@@ -1,0 +1,72 @@
+"""One self-contained HTML page on how a model does on a test file."""
+
+import html
+import os
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from importlib.util import find_spec
+from string import Template
+from typing import Any
+
+from fastlin.atomic import replacing
+from fastlin.escapes import printable
+from fastlin.evaluation.metrics import Evaluation, count_corpus
+from fastlin.evaluation.report.findings import Findings
+from fastlin.evaluation.summary import class_rows, headlines
+from fastlin.io.corpus import Corpus
+from fastlin.model.model import Model
+
+
+def _text(value: Any) -> str:
+    return html.escape(printable(value))
+
+
+def _table(rows: Iterable[Sequence[Any]], kind: str) -> str:
+    lines = (
+        "<tr>" + "".join(f"<{tag}>{_text(cell)}</{tag}>" for cell in row) + "</tr>"
+        for number, row in enumerate(rows)
+        for tag in ["td" if number else "th"]
+    )
+    return f'<table class="{kind}">{"".join(lines)}</table>'
+
+
+def _strongest(model: Model, sample: list[str]) -> str:
+    if model._contents.matrix:
+        return "<p>This model learned from numbers, so it has no n-grams.</p>"
+    found = model.top_features(sample, 8).items()
+    rows = [(k, " · ".join(" | ".join(it.ngrams[:3]) for it in features)) for k, features in found]
+    return _table([("label", "n-grams"), *rows], "words")
+
+
+def write_report(model: Model, corpus: Corpus, path: os.PathLike[str], title: str) -> Evaluation:
+    if find_spec("matplotlib") is None:
+        raise ImportError(
+            "--report needs the plot extra; in fastlin's folder: pip install '.[plot]'"
+        )
+    from fastlin.evaluation.report import plots
+
+    multilabel = model._contents.multilabel
+    findings = Findings(model._contents.classes)
+    evaluation = count_corpus(model, corpus, findings.add).finish()
+    summary = evaluation.summary()
+    page = Template(files(__name__).joinpath("page.html").read_text("utf-8")).substitute(
+        title=_text(title),
+        headlines=_table(zip(*headlines(summary, multilabel), strict=True), "headlines"),
+        confusion=plots.confusion(findings),
+        confusion_note=(
+            "A true label that was missed is paired with each label wrongly given in its place."
+            if multilabel
+            else "Shading is the share of each true label's rows."
+        ),
+        pairs=_table([("true", "predicted", "rows"), *findings.worst_pairs()], "words"),
+        classes=_table(class_rows(summary), "numbers"),
+        thresholds=plots.thresholds(findings),
+        reliability=plots.reliability(findings),
+        strongest=_strongest(model, findings.sample),
+        mistakes=_table(
+            [("probability", "predicted", "true", "text"), *findings.mistakes()], "words"
+        ),
+    )
+    with replacing(path) as file:
+        file.write(page.encode())
+    return evaluation

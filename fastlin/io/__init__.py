@@ -1,0 +1,1 @@
+"""Reading corpora and writing scored rows. No other package opens a data path."""

@@ -1,0 +1,145 @@
+"""What every reader is asked for and gives back, and the lines that most of them start from."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastlin.io import arrays
+from fastlin.io.arrays import Ints, Mask
+from fastlin.io.options import ReadOptions
+from fastlin.io.streams import Stream
+
+if TYPE_CHECKING:
+    from fastlin.kernels.sparse import Csr
+
+Faults = dict[int, str]  # What is wrong at each place, and the remedy.
+
+
+class Request(NamedTuple):
+    options: ReadOptions
+    labelled: bool | None  # None takes labels if the file has them.
+    columns: bool
+
+
+class Batch(NamedTuple):
+    """Rows of one file. On request it has all their `columns` or, for JSONL, their `objects`."""
+
+    texts: pa.Array | None = None
+    matrix: "Csr | None" = None
+    labels: pa.Array | None = None
+    columns: pa.Table | None = None
+    consumed: int = 0  # Bytes on disk since the previous batch.
+    objects: pa.Array | None = None  # Each row's JSON, as it was written.
+
+    @property
+    def rows(self) -> int:
+        return len(self.matrix.indptr) - 1 if self.matrix else len(self.texts or ())
+
+    def part(self, start: int, stop: int) -> "Batch":
+        """Some rows, which share this one's memory. Those that come last count as `consumed`."""
+        stop = min(stop, self.rows)
+        parts = {name: it[start:stop] for name, it in self._arrow().items()}
+        if X := self.matrix:
+            indptr = X.indptr[start : stop + 1]
+            span = slice(indptr[0], indptr[-1])
+            parts["matrix"] = type(X)(indptr - indptr[0], X.indices[span], X.values[span])
+        return self._replace(**parts, consumed=self.consumed * (stop == self.rows))
+
+    def parts(self, rows: int) -> Iterator["Batch"]:
+        """Runs of at most this many rows. An empty batch is one run."""
+        if self.rows <= rows:
+            return iter([self])
+        return (self.part(at, at + rows) for at in range(0, self.rows, rows))
+
+    def _arrow(self) -> dict[str, Any]:
+        return {k: it for k, it in self._asdict().items() if isinstance(it, pa.Array | pa.Table)}
+
+    def where(self, keep: Mask) -> "Batch":
+        if keep.all():
+            return self
+        mask = arrays.to_arrow(keep)
+        parts = {name: it.filter(mask) for name, it in self._arrow().items()}
+        if X := self.matrix:
+            sizes = np.diff(X.indptr)
+            kept = np.repeat(keep, sizes)
+            indptr = arrays.starts_of(sizes[keep])
+            parts["matrix"] = type(X)(indptr, X.indices[kept], X.values[kept])
+        return self._replace(**parts)
+
+
+class Parsed(NamedTuple):
+    """A batch, the place of each of its rows, and the bad rows, whether or not it holds them."""
+
+    batch: Batch
+    places: Ints
+    faults: Faults
+    position: int  # Bytes on disk so far.
+    names: Sequence[str] = ()  # What to call each place, where it is not a line or a row.
+
+
+class Lines(NamedTuple):
+    """Line `numbers[i]` is `data[starts[i]:stops[i]]`, without its line break."""
+
+    data: bytes
+    starts: Ints
+    stops: Ints
+    numbers: Ints
+
+    def where(self, keep: Mask) -> "Lines":
+        return Lines(self.data, self.starts[keep], self.stops[keep], self.numbers[keep])
+
+    def strings(self) -> pa.Array:
+        return arrays.cut(self.data, self.starts, self.stops)
+
+
+def split_lines(data: bytes, breaks: Ints, numbers: Ints) -> Lines:
+    starts, stops = np.concatenate([[0], breaks + 1])[:-1], breaks.copy()
+    for _ in range(2):  # Python's csv module on Windows can end a line with CR CR LF.
+        stops -= (np.frombuffer(data, np.uint8)[stops - 1] == ord("\r")) & (stops > starts)
+    return Lines(data, starts, stops, numbers)
+
+
+def undecodable(encoding: str) -> str:
+    return f"the text is not valid {encoding}; pass the file's --encoding, such as cp1252"
+
+
+def decodable(lines: Lines, encoding: str) -> tuple[Lines, Faults]:
+    if arrays.is_utf8(arrays.strings(lines.data, np.array([0, len(lines.data)]))):
+        return lines, {}
+    good = decodes(lines.strings())
+    return lines.where(good), dict.fromkeys(lines.numbers[~good].tolist(), undecodable(encoding))
+
+
+def decodes(texts: pa.Array) -> Mask:
+    values = [value or b"" for value in texts.view(pa.binary()).to_pylist()]
+    return np.array([len(it.decode(errors="ignore").encode()) == len(it) for it in values], bool)
+
+
+def lines_of(stream: Stream, encoding: str) -> Iterator[tuple[Lines, Faults]]:
+    for data in stream:
+        breaks = arrays.find(data, b"\n")
+        numbers = stream.line + np.arange(len(breaks))
+        stream.line += len(breaks)
+        yield decodable(split_lines(data, breaks, numbers), encoding)
+
+
+def filled(lines: Lines) -> tuple[pa.Array, Ints]:
+    """The lines that aren't blank, trimmed, and their numbers."""
+    texts, view = lines.strings(), np.frombuffer(lines.data, np.uint8)
+    ends = np.concatenate([view[lines.starts], view[lines.stops - 1]])
+    if ((ends <= ord(" ")) | (ends > 127)).any():
+        texts = pc.utf8_trim(texts, " \t\r\v\f\ufeff")
+    keep = np.diff(arrays.offsets(texts)) > 0
+    return (texts if keep.all() else texts.filter(arrays.to_arrow(keep))), lines.numbers[keep]
+
+
+def joined(texts: list[pa.Array]) -> pa.Array:
+    """Several columns as one text, which is missing only where all of them are."""
+    if len(texts) == 1:
+        return texts[0]
+    present = pc.coalesce(*texts).is_valid()
+    text = pc.binary_join_element_wise(*texts, "\n", null_handling="replace")
+    return pc.if_else(present, text, None)

@@ -1,0 +1,1 @@
+"""Scoring a corpus into files, in a run that can be resumed."""

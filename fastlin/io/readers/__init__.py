@@ -1,0 +1,1 @@
+"""A reader for each format. Each yields batches of texts and labels."""

@@ -1,0 +1,102 @@
+"""Parquet."""
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fastlin.io import arrays
+from fastlin.io.batch import Batch, Faults, Parsed, Request, decodes, joined
+from fastlin.io.readers.columns import choose, usual_label
+from fastlin.io.readers.row_groups import tables
+from fastlin.io.streams import shown
+
+Keys = tuple[str, ...]
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def leaves(fields: Iterable[pa.Field], above: Keys = ()) -> Iterator[Keys]:
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from leaves(field.type, (*above, field.name))
+        else:
+            yield (*above, field.name)
+
+
+def nested(table: pa.Table, keys: Keys) -> pa.Array:
+    column = table[keys[0]].combine_chunks()
+    return pc.struct_field(column, list(keys[1:])) if keys[1:] else column
+
+
+def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
+    with open(path, "rb"), pa.OSFile(os.fsencode(path)) as source:  # Python's errors name the file.
+        try:
+            file = pq.ParquetFile(
+                source, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+            )
+            yield from _read(file, source.size(), path, request)
+        except MemoryError:  # Arrow's own is also an ArrowException.
+            raise
+        except (OSError, UnicodeError, KeyError, pa.ArrowException) as error:
+            problem = f"the file is cut off, damaged or not Parquet ({str(error).strip()!r:.200})"
+            raise OSError(f"{shown(path)}: {problem}; get it again, or check --format") from None
+
+
+def _partition(path: str, stored: list[str], request: Request) -> dict[str, str | None]:
+    """The label's column, if a writer that partitioned by it moved it to a folder, `label=spam`."""
+    asked = request.options.label
+    wanted = "label" if asked is None else str(asked).casefold()
+    if wanted in map(str.casefold, stored):
+        return {}
+    for folder in PurePath(os.path.abspath(path)).parents:
+        key, equals, value = (unquote(os.fsencode(it)) for it in folder.name.partition("="))
+        if equals and key.casefold() == wanted:
+            if asked is not None or not (rival := usual_label(stored)):
+                return {key: None if value == _NULL_PARTITION else value}
+            if request.labelled is not False:
+                doubt = f"labels are read from the column {rival!r}, not from the {key}= folders"
+                warnings.warn(f"{doubt}; pass --label to choose", stacklevel=1)
+    return {}
+
+
+def _read(file: pq.ParquetFile, size: int, path: str, request: Request) -> Iterator[Parsed]:
+    name, moved = shown(path), _partition(path, file.schema_arrow.names, request)
+    keys = [*leaves(file.schema_arrow), *((key,) for key in moved)]
+    texts, label = choose([".".join(it) for it in keys], request, name)
+    used = [keys[i][0] for i in [*texts, label] if i is not None and keys[i][0] not in moved]
+    done, total = 0, file.metadata.num_rows
+    for table in tables(file, None if request.columns else list(dict.fromkeys(used)), name):
+        places, done = done + 1 + np.arange(len(table)), done + len(table)
+        faults: Faults = {}
+        whole = table
+        for key, value in moved.items():
+            whole = whole.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+        text = joined([_text(whole, keys[i], places, faults, name) for i in texts])
+        labels = None if label is None else nested(whole, keys[label])
+        if labels is not None:
+            labels.validate(full=True)
+        batch = Batch(text, labels=labels, columns=table if request.columns else None)
+        yield Parsed(batch, places, faults, size * done // max(total, done, 1))
+    if done != total:
+        raise OSError(f"it has {done:,} of its {total:,} rows")
+
+
+def _text(table: pa.Table, keys: Keys, places: arrays.Ints, faults: Faults, name: str) -> pa.Array:
+    column = nested(table, keys)
+    column = column.storage if isinstance(column, pa.ExtensionArray) else column
+    if pa.types.is_nested(column.type):
+        raise ValueError(f"{name}: {'.'.join(keys)!r} holds lists, not text; pass another --text")
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary.cast(pa.large_binary()).take(column.indices)
+    texts = column.cast(options=pc.CastOptions(pa.string(), allow_invalid_utf8=True))
+    if not arrays.is_utf8(texts):
+        bad = places[~decodes(texts)].tolist()
+        faults |= dict.fromkeys(bad, "the text is not valid UTF-8; write the file again")
+    return texts

@@ -1,0 +1,1 @@
+"""Losses, update rules, passes over rows, and the weighting of features."""

@@ -1,0 +1,193 @@
+"""The losses. Each is one class, which every solver, test and flag finds in `LOSSES`.
+
+A loss sees one row's scores `z` and its `truth`, which is 1 for the row's classes and 0 for the
+rest. Both are padded to whole vectors with classes whose score is `NEVER`.
+
+- `evaluate` writes the gradient in the scores, and returns the loss.
+- `curve`, if the loss is smooth, multiplies `direction` by the Hessian in the scores.
+- `ascend`, if the loss has a dual, solves for one row's `duals`, where the weights are
+  `sum(outer(x, duals))` and `stiffness` is how far a score moves with its dual. It writes their
+  change, and returns the largest projected gradient and the row's share of the duality gap, less
+  its loss, as they were before.
+"""
+
+from typing import Any, NamedTuple, TypeVar
+
+from fastlin.kernels.compile import inline, part
+from fastlin.kernels.numbers import Array, exp, log
+from fastlin.kernels.simd.vectors import choose, greatest, least, like
+from fastlin.kernels.sparse import argmax
+
+NEVER = -1e30
+LOSSES: dict[str, Any] = {}
+C = TypeVar("C", bound=type)
+
+
+def _loss(name: str) -> Any:
+    def register(cls: C) -> C:
+        LOSSES[name] = part(cls)()
+        return cls
+
+    return register
+
+
+@inline
+def _true_score(z: Array, truth: Array) -> Any:
+    total = like(z, 0)
+    for k in range(len(z)):
+        total += z[k] * truth[k]
+    return total
+
+
+@inline
+def _sign(truth: Array, k: int) -> Any:
+    return truth[k] + truth[k] - like(truth, 1)
+
+
+@inline
+def _push_apart(truth: Array, rival: int, active: bool, gradient: Array) -> None:
+    for k in range(len(truth)):
+        gradient[k] = -truth[k] * like(truth, active)
+    gradient[rival] += like(truth, active)
+
+
+@inline
+def _softmax(z: Array, out: Array) -> Any:
+    """Write the probabilities, and return logsumexp(z)."""
+    top, total = z[argmax(z)], like(z, 0)
+    for k in range(len(z)):
+        out[k] = exp(z[k] - top)
+        total += out[k]
+    for k in range(len(z)):
+        out[k] /= total
+    return top + log(total)
+
+
+@_loss("perceptron")
+class Perceptron(NamedTuple):
+    """max(z) - z_c"""
+
+    one_vs_rest: bool = False
+
+    def evaluate(self, z: Array, truth: Array, gradient: Array) -> Any:
+        predicted = argmax(z)
+        _push_apart(truth, predicted, True, gradient)
+        return z[predicted] - _true_score(z, truth)
+
+
+@_loss("hinge")
+class Hinge(NamedTuple):
+    """max(0, 1 - (z_c - z_r)), where r is the best other class (Crammer and Singer)."""
+
+    one_vs_rest: bool = False
+
+    def evaluate(self, z: Array, truth: Array, gradient: Array) -> Any:
+        for k in range(len(z)):
+            gradient[k] = z[k] + like(z, NEVER) * truth[k]
+        rival = argmax(gradient)
+        shortfall = like(z, 1) - (_true_score(z, truth) - z[rival])
+        _push_apart(truth, rival, shortfall >= 0, gradient)
+        return greatest(shortfall, 0)
+
+    def ascend(
+        self, z: Array, truth: Array, duals: Array, stiffness: Any, cost: Any, change: Array
+    ) -> tuple[Any, Any]:
+        """Keerthi et al. (2008): the duals sum to 0, and none is above `cost * truth`."""
+        zero = gap = own = like(z, 0)
+        highest, lowest = like(z, NEVER), like(z, -NEVER)
+        for k in range(len(z)):
+            slope = z[k] + like(z, 1) - truth[k]
+            gap += duals[k] * slope
+            highest = greatest(highest, slope)
+            lowest = least(lowest, choose(duals[k] < cost * truth[k], slope, -NEVER))
+            own += truth[k] * (slope - stiffness * duals[k])
+            change[k] = choose(truth[k] == 0, slope - stiffness * duals[k], NEVER)
+        # Rivals come down to one level, as far in all as the row's own class goes up, which is at
+        # most `stiffness * cost`. Newton's steps find that level without a sort.
+        level, above = own, len(z) + 1
+        while True:
+            total, count = zero, 0
+            for k in range(len(z)):
+                total += choose(change[k] > level, change[k], zero)
+                count += change[k] > level
+            if count >= above or count == 0:
+                break
+            meeting, above = (total + own) / like(z, count + 1), count
+            level = greatest(meeting, (total - stiffness * cost) / like(z, count))
+        rise = least((level - own) / stiffness, cost)
+        for k in range(len(z)):
+            change[k] = truth[k] * rise - greatest(change[k] - level, 0) / stiffness - duals[k]
+        return greatest(highest - lowest, 0), gap
+
+
+@_loss("softmax")
+class Softmax(NamedTuple):
+    """logsumexp(z) - z_c"""
+
+    one_vs_rest: bool = False
+
+    def evaluate(self, z: Array, truth: Array, gradient: Array) -> Any:
+        value = _softmax(z, gradient) - _true_score(z, truth)
+        for k in range(len(z)):
+            gradient[k] -= truth[k]
+        return value
+
+    def curve(self, z: Array, truth: Array, direction: Array) -> None:
+        _softmax(z, z)
+        mean = _true_score(direction, z)
+        for k in range(len(z)):
+            direction[k] = z[k] * (direction[k] - mean)
+
+
+@_loss("squared_hinge")
+class SquaredHinge(NamedTuple):
+    """sum(max(0, 1 - t z) ** 2), where t is 1 for the row's classes and -1 for the rest."""
+
+    one_vs_rest: bool = True
+
+    def evaluate(self, z: Array, truth: Array, gradient: Array) -> Any:
+        total = like(z, 0)
+        for k in range(len(z)):
+            shortfall = greatest(like(z, 1) - _sign(truth, k) * z[k], 0)
+            gradient[k] = like(z, -2) * _sign(truth, k) * shortfall
+            total += shortfall * shortfall
+        return total
+
+    def curve(self, z: Array, truth: Array, direction: Array) -> None:
+        for k in range(len(z)):
+            direction[k] *= like(z, 2) * like(z, _sign(truth, k) * z[k] < 1)
+
+    def ascend(
+        self, z: Array, truth: Array, duals: Array, stiffness: Any, cost: Any, change: Array
+    ) -> tuple[Any, Any]:
+        """Hsieh et al. (2008), for every class at once: `t * dual` is never negative."""
+        worst = gap = like(z, 0)
+        ridge = like(z, 0.5) / cost
+        for k in range(len(z)):
+            sign = _sign(truth, k)
+            alpha = sign * duals[k]
+            slope = sign * z[k] - like(z, 1) + ridge * alpha
+            gap += alpha * (slope - like(z, 0.5) * ridge * alpha)
+            change[k] = sign * greatest(-slope / (stiffness + ridge), -alpha)
+            worst = greatest(worst, choose(alpha > 0, abs(slope), -slope))
+        return worst, gap
+
+
+@_loss("logistic")
+class Logistic(NamedTuple):
+    """sum(log(1 + exp(-t z))), where t is 1 for the row's classes and -1 for the rest."""
+
+    one_vs_rest: bool = True
+
+    def evaluate(self, z: Array, truth: Array, gradient: Array) -> Any:
+        total, one = like(z, 0), like(z, 1)
+        for k in range(len(z)):
+            margin, small = _sign(truth, k) * z[k], exp(-abs(z[k]))
+            gradient[k] = -_sign(truth, k) * choose(margin > 0, small, one) / (one + small)
+            total += log(one + small) + greatest(-margin, 0)
+        return total
+
+    def curve(self, z: Array, truth: Array, direction: Array) -> None:
+        for k in range(len(z)):
+            small = exp(-abs(z[k]))
+            direction[k] *= small / (1 + small) / (1 + small)

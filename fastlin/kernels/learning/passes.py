@@ -1,0 +1,188 @@
+"""One pass over labelled rows, for each family of solvers. Each takes any loss.
+
+All add what they see to a `tally`. Two classes have one column of weights, `d`; a loss sees them
+as the scores (0, d), or as (NEVER, d) if it treats each class alone.
+"""
+
+from typing import Any, NamedTuple
+
+from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.learning.losses import NEVER
+from fastlin.kernels.learning.rules import SCALE
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.simd.vectors import greatest, least, like
+from fastlin.kernels.sparse import (
+    Block,
+    add_intercept,
+    add_row,
+    argmax,
+    entries,
+    prefetch_rows,
+    score_row,
+)
+
+# The tally: rows, their weighted loss, their mistakes, the duality gap less the loss, and the
+# largest projected gradient.
+ROWS, LOSS, MISTAKES, GAP, VIOLATION = range(5)
+
+
+class Row(NamedTuple):
+    """The row in hand. Each array has a place for each class, and for padding."""
+
+    z: Array
+    truth: Array
+    gradient: Array
+    classes: int
+
+
+class Schedule(NamedTuple):
+    """Step `t` has the rate `start * (1 - slope * t) / (1 + damping * t)`."""
+
+    start: float
+    slope: float
+    damping: float
+
+
+@inline
+def _rate_at(schedule: Schedule, step: int) -> float:
+    left = greatest(1 - schedule.slope * step, 0)  # On a cluster, a long lane outruns the plan.
+    return schedule.start * left / (1 + schedule.damping * step)
+
+
+@inline
+def _own(table: Array) -> slice:
+    """The places in a `Row` that have weights."""
+    return slice(int(table.shape[1] == 1), None)
+
+
+@inline
+def _judge(
+    loss: Any, block: Block, i: int, table: Array, scale: float, row: Row, tally: Array
+) -> None:
+    """Fill `row` with row `i`'s scores, truth and gradient, and tally it."""
+    z, truth = row.z, row.truth
+    indices, values = entries(block.X, i)
+    score_row(indices, values, table, scale, z[_own(table)])
+    for k in range(len(z)):
+        truth[k] = 0
+    for j in range(block.label_ptr[i], block.label_ptr[i + 1]):
+        truth[block.labels[j]] = 1
+    if table.shape[1] == 1:
+        right = truth[int(z[1] > 0)]
+        z[0], truth[0] = (NEVER, 0.0) if loss.one_vs_rest else (0.0, 1.0 - truth[1])
+    else:
+        for k in range(row.classes, len(z)):
+            z[k] = NEVER
+        right = truth[argmax(z)]
+    tally[ROWS] += 1
+    tally[MISTAKES] += 1 - right
+    tally[LOSS] += block.weights[i] * loss.evaluate(z, truth, row.gradient)
+
+
+@kernel
+def online_pass(
+    loss: Any,
+    rule: Any,
+    block: Block,
+    order: Array,
+    schedule: Schedule,
+    first_step: int,
+    gradients: Array,
+    intercept: bool,
+    row: Row,
+    tally: Array,
+) -> None:
+    """Take a step for each batch. `gradients` has a row for each of a batch's, and one more."""
+    table, size = rule.state.table, len(gradients) - 1
+    own, total = row.gradient[_own(table)], gradients[size]
+    step = first_step
+    for start in range(0, len(order), size):
+        batch = order[start : least(start + size, len(order))]
+        for k in range(len(own)):
+            total[k] = 0
+        for b in range(len(batch)):
+            prefetch_rows(block, order, start + b)
+            rule.refresh(entries(block.X, batch[b])[0])
+            _judge(loss, block, batch[b], table, rule.state.clock[SCALE], row, tally)
+            share = block.weights[batch[b]] / like(own, len(batch))
+            for k in range(len(own)):
+                gradients[b, k] = share * own[k]
+                total[k] += share * own[k]
+        rate = _rate_at(schedule, step)
+        rule.step(block.X, batch, gradients, rate)
+        if intercept:
+            rule.step_intercept(total, rate)
+        step += 1
+
+
+@kernel
+def settle(rule: Any) -> None:
+    rule.settle()
+
+
+@kernel
+def dual_pass(
+    loss: Any,
+    block: Block,
+    order: Array,
+    table: Array,
+    duals: Array,
+    cost: float,
+    constant: float,
+    boost: float,
+    row: Row,
+    tally: Array,
+) -> None:
+    """Solve for each row's duals in turn.
+
+    The intercept is a feature whose square is `constant`. Each change counts `boost` times, for
+    tables that will be averaged with others (CoCoA+, Ma et al. 2015).
+    """
+    # Two rival duals share the one column, so each moves its score half as far.
+    sharing = 0.5 if table.shape[1] == 1 and not loss.one_vs_rest else 1.0
+    for position in range(len(order)):
+        i = order[position]
+        prefetch_rows(block, order, position)
+        _judge(loss, block, i, table, 1.0, row, tally)
+        if block.weights[i] == 0:
+            continue
+        indices, values = entries(block.X, i)
+        length = like(table, 0)
+        for j in range(len(values)):
+            length += like(table, values[j]) * values[j]
+        stiffness = like(table, greatest(sharing * boost * (length + constant), 1e-30))
+        if length + constant == 0:
+            stiffness = like(table, 1)  # The row moves no weight; any step settles its duals.
+        change, limit = row.gradient, like(table, cost * block.weights[i])
+        violation, gap = loss.ascend(row.z, row.truth, duals[i], stiffness, limit, change)
+        tally[VIOLATION] = greatest(tally[VIOLATION], violation)
+        tally[GAP] += gap
+        for k in range(len(change)):
+            duals[i, k] += change[k]
+        add_row(indices, values, change[_own(table)], boost, table)
+        add_intercept(change[_own(table)], boost * constant, table)
+
+
+@kernel
+def gradient_pass(
+    loss: Any,
+    block: Block,
+    order: Array,
+    table: Array,
+    direction: Array | None,
+    out: Array | None,
+    row: Row,
+    tally: Array,
+) -> None:
+    """Add the summed loss's gradient to any `out`; given a direction, the Hessian times it."""
+    own = row.gradient[_own(table)]
+    for i in order:
+        indices, values = entries(block.X, i)
+        _judge(loss, block, i, table, 1.0, row, tally)
+        if direction is not None:
+            row.gradient[0] = 0
+            score_row(indices, values, direction, 1.0, own)
+            loss.curve(row.z, row.truth, row.gradient)
+        if out is not None:
+            add_row(indices, values, own, block.weights[i], out)
+            add_intercept(own, block.weights[i], out)

@@ -1,0 +1,132 @@
+"""From bucket counts to weighted rows: the map, the statistics and the scaling."""
+
+import math
+from typing import NamedTuple
+
+from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.numbers import Array, f32, i64, log, u32, u64
+from fastlin.kernels.simd.vectors import choose, greatest, least, like, prefetch, prefetch_far
+from fastlin.kernels.sparse import Block, Csr, entries, prefetch_onward
+
+COUNT, LOG, BINARY = range(3)
+_AHEAD = 256
+
+
+class Scaling(NamedTuple):
+    tf: int
+    unit_length: int
+
+
+@kernel
+def assign_rows(indices: Array, rows: Array, buckets: Array, size: int) -> int:
+    """Replace buckets by their rows, giving the next row to each new one. Return the new size."""
+    count, last = u32(size), u64(len(indices) - 1)
+    for j in range(len(indices)):
+        prefetch_far(rows, indices[choose(u64(j + _AHEAD) < last, u64(j + _AHEAD), last)])
+        bucket = indices[j]
+        new = rows[bucket] == 0
+        indices[j] = rows[bucket] = choose(new, count, rows[bucket])
+        buckets[count] = bucket
+        count = u32(count + new)
+    return i64(count)
+
+
+@kernel
+def look_up_all(indices: Array, rows: Array) -> None:
+    for j in range(len(indices)):
+        indices[j] = rows[indices[j]]
+
+
+@inline
+def apply_tf(values: Array, scaling: Scaling) -> None:
+    if scaling.tf == LOG:
+        for j in range(len(values)):
+            values[j] = f32(1) + log(values[j])
+    elif scaling.tf == BINARY:
+        for j in range(len(values)):
+            values[j] = 1
+
+
+@inline
+def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling, coming: Array) -> None:
+    """Turn one row's counts into values.
+
+    An unknown feature, of index 0, counts in the row's length and is then worth nothing. An empty
+    `scale` is all ones. The scales of as many `coming` indices are fetched meanwhile.
+    """
+    apply_tf(values, scaling)
+    if len(scale):
+        for j in range(len(values)):
+            prefetch(scale, coming[j])
+            values[j] *= scale[indices[j]]
+    factor = f32(1)
+    if scaling.unit_length:
+        length = f32(0)
+        for j in range(len(values)):
+            length += values[j] * values[j]
+        factor /= math.sqrt(greatest(length, 1e-30))
+    for j in range(len(values)):
+        values[j] = choose(indices[j] > 0, values[j] * factor, 0)
+
+
+@kernel
+def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
+    for i in range(len(X.indptr) - 1):
+        indices, values = entries(X, i)
+        prefetch_onward(indices, values)
+        later = least(X.indptr[i] + _AHEAD, len(X.indices) - len(indices))
+        weigh(indices, values, scale, scaling, X.indices[later:])
+
+
+@kernel
+def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> int:
+    """Add to each feature's total the rows that hold it, or its weighted values.
+
+    Return the number of entries, but for the unknown features', whose total may overflow.
+    """
+    count = 0
+    for position in range(len(rows)):
+        indices, values = entries(block.X, rows[position])
+        for j in range(len(indices)):
+            count += indices[j] > 0
+        if weighted:
+            weight = like(totals, block.weights[rows[position]])
+            for j in range(len(indices)):
+                totals[indices[j]] += weight * values[j]
+        else:
+            later = block.X.indptr[rows[least(position + 1, len(rows) - 1)]]
+            coming = block.X.indices[least(later, len(block.X.indices) - len(indices)) :]
+            for j in range(len(indices)):
+                prefetch(totals, coming[j])
+                totals[indices[j]] += 1
+    return count
+
+
+@kernel
+def add_divergence(counts: Array, share: float, out: Array) -> None:
+    """Add one class's part of (df + 2) * KL(q, p), before its constant: (d + 2p) ln(d / p + 2)."""
+    p = f32(share)
+    for j in range(len(out)):
+        d = f32(counts[j])
+        out[j] += (d + p + p) * log(d / p + f32(2))
+
+
+@kernel
+def class_scale(frequency: Array, total: Array, rows: int, divergence: Array) -> None:
+    """Replace the summed `divergence` by sqrt(idf) * (KL + 0.002) ** 0.25."""
+    for j in range(len(divergence)):
+        idf = log(f32(1 + rows) / (f32(1) + f32(frequency[j]))) + f32(1)
+        smoothed = f32(total[j]) + f32(2)
+        kl = greatest(divergence[j] / smoothed - log(smoothed), 0)
+        divergence[j] = math.sqrt(idf * math.sqrt(kl + f32(0.002)))
+
+
+@kernel
+def merge_entries(X: Csr, places: Array) -> None:
+    """Move the values of a row's repeated features to the last of each. `places` starts at -1."""
+    for i in range(len(X.indptr) - 1):
+        for j in range(X.indptr[i], X.indptr[i + 1]):
+            earlier, places[X.indices[u64(j)]] = places[X.indices[u64(j)]], j
+            if earlier >= X.indptr[i]:
+                X.values[j] += X.values[earlier]
+                X.values[earlier] = 0

@@ -1,0 +1,1 @@
+"""Vectors and raw memory, as LLVM instructions that kernels can call."""

@@ -1,0 +1,1 @@
+"""From UTF-8 to tokens, n-grams and bucket counts."""

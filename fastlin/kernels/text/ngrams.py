@@ -1,0 +1,136 @@
+"""From token hashes to a row of bucket counts. No n-gram is ever built as a string."""
+
+from typing import NamedTuple
+
+from fastlin.kernels.compile import inline, kernel, routine
+from fastlin.kernels.numbers import Array, u32
+from fastlin.kernels.simd.lanes import first_bits, resize, unequal
+from fastlin.kernels.simd.packing import store_some
+from fastlin.kernels.simd.vectors import WIDE, bytes_at, least, load, store
+from fastlin.kernels.sparse import Csr
+from fastlin.kernels.text.repeats import merge_repeats
+from fastlin.kernels.text.strings import prefetch_next
+from fastlin.kernels.text.tokens import find_tokens, fold
+from fastlin.kernels.text.units import CHARACTER_EDGE, hash_tokens, spell
+
+MULTIPLIER = 0x9E3779B1
+
+
+class Hashing(NamedTuple):
+    """A hasher's options. A range from 1 to 0 is off."""
+
+    buckets: int
+    word_low: int
+    word_high: int
+    char_low: int
+    char_high: int
+    lowercase: int
+    whitespace: int
+    binary: int
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    bytes: Array  # Four rows: the text, the folded text, its roles, and a word to normalise.
+    words: Array  # Three rows: starts, ends and units.
+    slots: Array  # uint32, for `merge_repeats`: three times a power of two above a row's n-grams.
+
+
+@inline
+def _buckets(hashes: Array, hashing: Hashing) -> Array:
+    return resize(resize(hashes) * u32(hashing.buckets) >> 32)
+
+
+@inline
+def _list_word_ngrams(units: Array, tokens: int, hashing: Hashing, out: Array) -> int:
+    """List the buckets of the n-grams of the units of `tokens` tokens, between two edges."""
+    count = 0
+    for n in range(hashing.word_low, least(hashing.word_high, tokens + 2) + 1):
+        first, number = (1, tokens) if n == 1 else (0, tokens + 3 - n)
+        for k in range(0, number, WIDE):
+            hashes = load(units, first + k)
+            for j in range(1, n):
+                hashes = hashes * MULTIPLIER + load(units, k + j)
+            store(out, count + k, _buckets(hashes, hashing))
+        count += number
+    return count
+
+
+@inline
+def _list_character_ngrams(units: Array, size: int, hashing: Hashing, out: Array) -> int:
+    """List the buckets of the n-grams of `size` units. None crosses an edge, or is only one."""
+    count = 0
+    for n in range(hashing.char_low, hashing.char_high + 1):
+        for k in range(0, size + 1 - n, WIDE):
+            hashes, wanted = load(units, k), first_bits(size + 1 - n - k)
+            if n == 1:
+                wanted &= unequal(hashes, CHARACTER_EDGE)
+            for j in range(1, n):
+                hashes = hashes * MULTIPLIER + load(units, k + j)
+            for j in range(1, n - 1):
+                wanted &= unequal(load(units, k + j), CHARACTER_EDGE)
+            count = store_some(out, count, _buckets(hashes, hashing), wanted)
+    return count
+
+
+@inline
+def tokenise(text: Array, hashing: Hashing, scratch: Scratch) -> int:
+    """Leave the folded text and its tokens' spans in `scratch`, and return their number."""
+    words = scratch.words
+    size = fold(text, scratch.bytes, words[2], hashing.lowercase > 0, hashing.whitespace > 0)
+    return find_tokens(scratch.bytes[2], size, words[0], words[1])
+
+
+@inline
+def list_buckets(text: Array, hashing: Hashing, scratch: Scratch, out: Array) -> int:
+    """List the bucket of every n-gram: words before characters, by length, then by position."""
+    tokens = tokenise(text, hashing, scratch)
+    if tokens == 0:
+        return 0
+    folded, starts, ends = scratch.bytes[1], scratch.words[0], scratch.words[1]
+    units, count = scratch.words[2], 0
+    if hashing.word_high:
+        hash_tokens(folded, starts, ends, tokens, units)
+        count = _list_word_ngrams(units, tokens, hashing, out)
+    if hashing.char_high:
+        size = spell(folded, starts[:tokens], ends, units)
+        count += _list_character_ngrams(units, size, hashing, out[count:])
+    return count
+
+
+@routine
+def hash_row(
+    text: Array,
+    hashing: Hashing,
+    scratch: Scratch,
+    indices: Array,
+    values: Array,
+    wanted: Array | None,
+) -> int:
+    """Write a text's distinct buckets and their counts, and return how many there are.
+
+    Meanwhile fetch their lines of any table that is `wanted` next.
+    """
+    count = list_buckets(text, hashing, scratch, indices)
+    count = merge_repeats(indices, count, values, scratch.slots, wanted)
+    if hashing.binary:
+        for k in range(count):
+            values[k] = 1
+    return count
+
+
+@kernel
+def hash_rows(addresses: Array, sizes: Array, hashing: Hashing, scratch: Scratch, X: Csr) -> None:
+    at = X.indptr[0] = 0
+    for row in range(len(sizes)):
+        prefetch_next(addresses, sizes, row)
+        text = bytes_at(addresses[row], sizes[row])
+        at += hash_row(text, hashing, scratch, X.indices[at:], X.values[at:], None)
+        X.indptr[row + 1] = at
+
+
+@kernel
+def trace_text(text: Array, hashing: Hashing, scratch: Scratch, out: Array) -> tuple[int, int]:
+    """`list_buckets`, leaving the tokens in `scratch`. Return the numbers of both."""
+    return list_buckets(text, hashing, scratch, out), tokenise(text, hashing, scratch)

@@ -1,0 +1,61 @@
+"""The lines that `fastlin predict` prints, against a loop over the rows."""
+
+import json
+
+import pyarrow as pa
+import pytest
+from corpora import tagged, topics
+
+from fastlin import TextClassifier
+from fastlin.escapes import printable
+from fastlin.io.batch import Batch
+from fastlin.model import scorer
+from fastlin.model.predictions import Predictor
+
+TEXTS, LABELS = topics()
+NAMES = {
+    "awkward": {"class0": "100%s", "class1": 'é "\t\x1b', "class2": "%"},
+    "numbers": {"class0": -1, "class1": 2, "class2": 30},
+    "truths": {"class0": True, "class1": False, "class2": False},
+}
+
+
+@pytest.fixture(scope="module", params=[*NAMES, "tags"])
+def model(request):
+    if names := NAMES.get(request.param):
+        return TextClassifier().fit(TEXTS, [names[label] for label in LABELS]).model_
+    return TextClassifier().fit(*tagged()).model_
+
+
+@pytest.mark.parametrize("threshold", [None, 0.01, 0.95])
+@pytest.mark.parametrize("k", [None, 1, 3])
+def test_lines_match_the_library(model, k, threshold, monkeypatch):
+    texts, several = ["", *TEXTS[:60], *tagged()[0][:60]], model._contents.multilabel
+    rows = model.top_k(texts, k or (9 if several else 1), threshold=threshold or 0)
+    if several and k is None:
+        chosen = model.predict(texts, threshold=threshold)
+        rows = [row[: len(labels)] for row, labels in zip(rows, chosen, strict=True)]
+
+    def record(row):
+        if several or k:
+            return {"labels": [y for y, _ in row], "probabilities": [p for _, p in row]}
+        return dict(zip(("label", "probability"), row[0] if row else [None] * 2, strict=True))
+
+    monkeypatch.setattr(scorer, "_CHUNK_SCORES", 50)  # Many parts, on threads.
+    predictor, batch = Predictor(model, k, threshold, None), Batch(pa.array(texts))
+    plain = ["\t".join(f"{printable(y)}\t{p:.6f}" for y, p in row) for row in rows]
+    assert predictor.lines(batch, as_json=False).split("\n") == [*plain, ""]
+    records = [json.dumps(record(row)) for row in rows]
+    assert predictor.lines(batch, as_json=True).split("\n") == [*records, ""]
+
+
+def test_parts_are_joined_in_order(model, monkeypatch):
+    def answers(texts):
+        thresholded = list(model.predict(texts, threshold=0.9))
+        return model.predict_proba(texts).tolist(), model.top_k(texts, 2), thresholded
+
+    whole = answers(TEXTS)
+    monkeypatch.setattr(scorer, "_CHUNK_SCORES", 50)
+    assert len(model._scorer.map(len, TEXTS)) > 1
+    assert answers(TEXTS) == whole
+    assert answers([]) == ([], [], [])
