@@ -6,11 +6,11 @@ from inspect import signature
 from random import Random
 from types import MappingProxyType
 
+import made_up_text
 import numpy as np
 import pytest
 import sklearn
 from compat.same_matrix import assert_same_matrix
-from hashing import made_up_text
 from sklearn import feature_extraction
 from sklearn.base import clone
 

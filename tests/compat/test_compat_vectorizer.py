@@ -3,13 +3,13 @@ import pickle
 from inspect import signature
 from random import Random
 
+import made_up_text
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
 from compat.same_matrix import assert_same_matrix
-from hashing import made_up_text
 from sklearn.base import clone
 from sklearn.feature_extraction import text
 from sklearn.utils import murmurhash3_32

@@ -9,11 +9,12 @@ from itertools import groupby, pairwise, product
 from pathlib import Path
 from random import Random
 
+import made_up_text
 import numba
 import numpy as np
 import pyarrow as pa
 import pytest
-from hashing import made_up_text, slow_hasher
+import slow_hasher
 from kernels import unicode_tables
 
 from fastlin.features.hashing import Workspace, hash_texts, most_entries, settings
