@@ -5,11 +5,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from fastlin.cli.wording import options_as_flags
 from fastlin.escapes import printable
 
 
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr)
+    print(printable(options_as_flags(message)), file=sys.stderr)
 
 
 def show(result: Any, as_json: bool, text: str) -> None:

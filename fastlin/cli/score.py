@@ -11,6 +11,7 @@ from fastlin import progress
 from fastlin.cli.flags import Json, ModelFile, Scheduler, Threads, chosen, flag, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
 from fastlin.cli.output import report_skipped, show
+from fastlin.cli.wording import options_as_flags
 from fastlin.io.options import ReadOptions, WriteOptions
 
 
@@ -58,7 +59,8 @@ def predict(
     if output != "-":
         text = f"Scored {summary.rows:,} rows and kept {summary.kept:,}."
         text += f" Files written: {summary.written:,}; already done: {summary.reused:,}."
-        show(summary._asdict(), as_json, text)
+        problems = [options_as_flags(problem) for problem in summary.problems]
+        show(summary._asdict() | {"problems": problems}, as_json, text)
 
 
 def _open_rows(files: list[str], given: dict[str, Any]) -> Any:

@@ -5,8 +5,9 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from fastlin.io.streams import STDIN, open_stream, shown
 
@@ -34,6 +35,15 @@ class Source(NamedTuple):
     path: str
     relative: str  # Its path below the folder or glob that it was found by.
     root: str | None = None  # That folder.
+    label: str | None = None  # The label of all its rows, if it was named as part of a class.
+
+    @contextmanager
+    def open(self) -> Iterator[BinaryIO]:
+        """A seekable file, for formats that can't be read as a stream."""
+        if self.is_pipe():
+            raise ValueError(f"{shown(self.path)}: this format can't be read from a pipe")
+        with open(self.path, "rb") as file:
+            yield file
 
     def size(self) -> int | None:
         """None for a pipe."""

@@ -86,7 +86,7 @@ def _shard_job(shard: Corpus, folder: Path, options: WriteOptions, fingerprint: 
         return job
     files = list(documents(source.path)) if os.path.isdir(source.path) else [Path(source.path)]
     inputs = [(str(it), _stamp(it.stat())) for it in files]
-    key = _digest(ascii((__version__, fingerprint, shard._options, options, inputs)))
+    key = _digest(ascii((__version__, fingerprint, shard._options, options, inputs, source.label)))
     return job._replace(record=folder / ".fastlin" / _digest(ascii(relative)), key=key)
 
 
