@@ -1,0 +1,83 @@
+"""The limits of containers and shells, read from made-up control groups."""
+
+import os
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from fastlin import machine
+from fastlin.threads import thread_count
+
+resource = pytest.importorskip("resource")
+GB = 10**9
+
+
+@pytest.fixture
+def contain(tmp_path, monkeypatch):
+    """Put the process in control groups, on a machine of 16 cores and 64 GB."""
+
+    def forget():
+        machine.usable_memory.cache_clear()
+        machine._cpu_quotas.cache_clear()
+
+    def contain(memberships, files):
+        if memberships:
+            (tmp_path / "memberships").write_text(memberships + "\n")
+        for name, content in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{content}\n")
+        forget()
+
+    monkeypatch.setattr(machine, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=64 * GB))
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (resource.RLIM_INFINITY,) * 2)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    yield contain
+    forget()
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "gigabytes"),
+    [
+        (None, {}, 64),
+        ("0::/", {"memory.max": "max"}, 64),
+        ("0::/", {"memory.max": 2 * GB}, 2),
+        ("0::/a/b", {"a/b/memory.max": "max", "a/memory.max": 3 * GB, "c/memory.max": GB}, 3),
+        ("0::/a:b", {"a:b/memory.max": 5 * GB, "a:b/memory.high": 4 * GB}, 4),
+        ("4:memory:/docker/unmounted\n0::/", {"memory/memory.limit_in_bytes": 2 * GB}, 2),
+        ("4:memory:/job", {"memory/job/memory.limit_in_bytes": 6 * GB}, 6),
+        ("4:memory:/\n3:cpu:/job", {"memory/job/memory.limit_in_bytes": GB}, 64),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": 2**63 - 4096}, 64),
+    ],
+)
+def test_memory(contain, memberships, files, gigabytes):
+    contain(memberships, files)
+    assert machine.usable_memory() == gigabytes * GB
+
+
+@pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
+def test_ulimit(contain, monkeypatch, kind):
+    contain(None, {})
+    monkeypatch.setattr(resource, "getrlimit", lambda it: (3 * GB if it == kind else -1, -1))
+    assert machine.usable_memory() == 3 * GB
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "cores"),
+    [
+        (None, {}, 16),
+        ("0::/", {"cpu.max": "max 100000"}, 16),
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "9900000 100000"}, 16),
+        ("0::/a/b", {"a/b/cpu.max": "400000 100000", "a/cpu.max": "10000 100000"}, 1),
+        ("2:cpu,cpuacct:/a", {"cpu/a/cpu.cfs_quota_us": 4000, "cpu/a/cpu.cfs_period_us": 1000}, 4),
+        ("2:cpu:/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 1000}, 16),
+    ],
+)
+def test_cores(contain, memberships, files, cores):
+    contain(memberships, files)
+    assert thread_count(None) == thread_count(-1) == cores
+    assert thread_count(20) == 20
