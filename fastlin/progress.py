@@ -50,13 +50,18 @@ def stage(name: str, total: float | None) -> Iterator[Callable[[float, str], Non
 @contextmanager
 def reading(name: str, size: int | None) -> Iterator[Callable[[int, int], None]]:
     """Yield a function that takes each batch's rows and bytes."""
-    start, all_rows, all_bytes = time.perf_counter(), 0, 0
+    start = time.perf_counter()
+    all_rows = all_bytes = 0
 
     def advance(rows: int, consumed: int) -> None:
         nonlocal all_rows, all_bytes
-        all_rows, all_bytes = all_rows + rows, all_bytes + consumed
-        speed = all_bytes / 1e6 / (time.perf_counter() - start)
-        report(all_bytes, f"{all_rows:,} rows" + (f", {speed:,.0f} MB/s" if all_bytes else ""))
+        all_rows += rows
+        all_bytes += consumed
+        note = f"{all_rows:,} rows"
+        if all_bytes:
+            speed = all_bytes / 1e6 / (time.perf_counter() - start)
+            note += f", {speed:,.0f} MB/s"
+        report(all_bytes, note)
 
     with stage(name, size) as report:
         yield advance

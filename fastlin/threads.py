@@ -3,10 +3,13 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
 from functools import cache, partial
 from itertools import chain, islice
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+from fastlin.machine import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,16 +19,56 @@ def thread_count(n_jobs: int | None) -> int:
     """Resolve `n_jobs`: None is every usable core up to OMP_NUM_THREADS, -2 all but one."""
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = cores or 1
+    cores = usable_cores()
     if n_jobs is not None:
         return max(1, cores + 1 + n_jobs)
     cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return max(1, min(cores, int(cap))) if cap.isdecimal() else cores
 
 
+def _run_now(call: Callable[[], R]) -> Future[R]:
+    """Run on this thread. An error waits in the future, so that the first fault is the one told."""
+    future: Future[R] = Future()
+    try:
+        future.set_result(call())
+    except Exception as error:
+        future.set_exception(error)
+    return future
+
+
+class _Pool(Executor):
+    """A thread pool that leaves the work to its callers once the main thread has returned.
+
+    From then on Python's own pool takes no work, and can't even be imported, though other threads
+    and `atexit` functions still run.
+    """
+
+    def __init__(self, threads: int, name: str) -> None:
+        self._threads: Executor | None = None
+        with suppress(RuntimeError):
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._threads = ThreadPoolExecutor(threads, thread_name_prefix=name)
+
+    def submit(self, function: Callable[..., R], /, *arguments: Any, **options: Any) -> Future[R]:
+        call = partial(function, *arguments, **options)
+        if self._threads is not None:
+            try:
+                return self._threads.submit(call)
+            except RuntimeError as error:
+                # With any other error, such as a thread that can't start, the call is in the queue.
+                if not str(error).startswith("cannot schedule new futures"):
+                    raise
+            self._threads.shutdown()  # Earlier calls finish first: one thread promises their order.
+        return _run_now(call)
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        if self._threads is not None:
+            self._threads.shutdown(wait, cancel_futures=cancel_futures)
+
+
 def executor(threads: int, name: str) -> Executor:
-    return ThreadPoolExecutor(threads, thread_name_prefix=name)
+    return _Pool(threads, name)
 
 
 @cache
@@ -46,11 +89,7 @@ class _Job(Generic[T, R]):
 
     def take_over(self) -> None:
         if self.future.cancel():
-            self.future = Future()
-            try:
-                self.future.set_result(self._call())
-            except Exception as error:  # It must wait its turn, so that the first fault is told.
-                self.future.set_exception(error)
+            self.future = _run_now(self._call)
 
 
 def _first_result(pending: deque[_Job[T, R]]) -> R:

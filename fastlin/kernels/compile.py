@@ -15,6 +15,7 @@ from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.extending import overload_method
 
 from fastlin.atomic import replacing
+from fastlin.kernels import sources
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -76,19 +77,13 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
-@cache
-def _sources_digest() -> str:
-    folder = Path(__file__).parent
-    files = sorted([*folder.rglob("*.py"), *folder.rglob("*.npz")])
-    return _digest(b"".join(file.read_bytes() for file in files))
-
-
 class _DiskCache(NullCache):  # type: ignore[misc]
     """One checksummed file for each specialisation, named by everything that shaped its code.
 
     Numba's own cache misses edits to a kernel's helpers, and numbers its files through an index
     that two processes can race on. It still chooses the folder. With no writable folder, or a
-    full disk, kernels run uncached.
+    full disk, kernels run uncached. So they do after an upgrade under a live process, which may
+    then hold modules of both versions.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -99,23 +94,28 @@ class _DiskCache(NullCache):  # type: ignore[misc]
         store = CompileResultCacheImpl(self._function)  # RuntimeError if nothing is writable.
         build = (signature, codegen.magic_tuple(), numba.__version__, numba.config.BOUNDSCHECK)
         variant = _digest(f"{build} {store.filename_base}".encode())
-        name = f"{self._name}.{_sources_digest()}.{variant}.kernel"
+        name = f"{self._name}.{sources.DIGEST}.{variant}.kernel"
         return store, Path(store.locator.get_cache_path(), name)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with suppress(OSError, RuntimeError):
+            if not sources.are_unchanged():
+                return None
             store, path = self._locate(signature, context.codegen())
             content = path.read_bytes()
-            if content[:16] == _digest(content[16:]).encode():
-                return store.rebuild(context, pickle.loads(content[16:]))
+            checksum, payload = content[:16], content[16:]
+            if checksum == _digest(payload).encode():
+                return store.rebuild(context, pickle.loads(payload))
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError, RuntimeError):
+            if not sources.are_unchanged():
+                return
             store, path = self._locate(signature, compiled.codegen)
             content = serialize.dumps(store.reduce(compiled))
             with replacing(path) as file:
                 file.write(_digest(content).encode() + content)
             for other in path.parent.glob(f"{self._name}.*.kernel"):
-                if _sources_digest() not in other.name:
+                if sources.DIGEST not in other.name:
                     other.unlink()

@@ -103,6 +103,83 @@ def test_a_forked_process_predicts():
     assert child.exitcode == 0
 
 
+AFTER_THE_MAIN_THREAD = """
+import atexit, sys, threading, fastlin
+model_path, rows_path, start = sys.argv[1:]
+
+def work():
+    texts = [text for texts, _ in fastlin.read(rows_path) for text in texts]
+    print(len(texts), *fastlin.load(model_path).predict(texts)[-3:], flush=True)
+
+def later():
+    threading.main_thread().join()
+    work()
+
+if start == "warm":
+    work()
+    atexit.register(work)
+threading.Thread(target=later).start()
+"""
+
+
+@pytest.mark.parametrize(("start", "calls"), [("warm", 3), ("cold", 1)])
+def test_work_goes_on_after_the_main_thread_has_returned(tmp_path, start, calls):
+    classifier = fastlin.TextClassifier(fastlin.NaiveBayes()).fit(TEXTS[:500], LABELS[:500])
+    classifier.save(tmp_path / "model")
+    rows = write_jsonl(tmp_path / "rows.jsonl", TEXTS, LABELS)
+    script = [sys.executable, "-c", AFTER_THE_MAIN_THREAD, tmp_path / "model", rows, start]
+    done = subprocess.run(script, capture_output=True, text=True, timeout=200)
+    expected = " ".join([str(len(TEXTS)), *classifier.predict(TEXTS[-3:])])
+    assert done.stdout.splitlines() == [expected] * calls, done.stderr
+
+
+def test_a_pool_keeps_its_order_while_the_main_thread_returns():
+    script = """if True:
+        import threading, time
+        from fastlin.threads import executor
+
+        def later():
+            threading.main_thread().join(0.1)  # Python now waits for the pool's first call.
+            with pool:
+                list(pool.map(print, "bc"))
+                print(type(pool.submit(int, "x").exception()).__name__)
+
+        pool = executor(1, "test")
+        pool.submit(lambda: (time.sleep(0.5), print("a")))
+        threading.Thread(target=later).start()
+    """
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60)
+    assert printed.split() == ["a", "b", "c", "ValueError"]
+
+
+@pytest.mark.parametrize("imported", ["before", "after"])
+def test_an_upgrade_under_a_live_process_poisons_no_cache(tmp_path, imported):
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "fastlin", tmp_path / "fastlin", ignore=ignored)
+    module = tmp_path / "fastlin" / "kernels" / "text" / "answer.py"
+    old, new = (
+        f"from fastlin.kernels.compile import kernel\n@kernel\ndef answer(): return {value}\n"
+        for value in (1, 22)
+    )
+    load = "from fastlin.kernels.text.answer import answer"
+    upgrade = f"import pathlib; pathlib.Path({str(module)!r}).write_text({new!r})"
+
+    def answer(*steps):
+        script = "\n".join(["import fastlin.kernels.compile", *steps, "print(answer())"])
+        plain = {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}
+        return int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=plain))
+
+    module.write_text(old)
+    if imported == "before":
+        assert answer(load, upgrade) == 1
+        assert answer(load) == 22
+    else:
+        assert answer(load) == 1
+        assert answer(upgrade, load) == 22
+        module.write_text(old)
+        assert answer(load) == 1
+
+
 def test_the_compile_cache_survives_a_race_damage_and_an_upgrade(tmp_path):
     shutil.copytree(
         ROOT / "fastlin", tmp_path / "fastlin", ignore=shutil.ignore_patterns("__pycache__")
