@@ -40,21 +40,44 @@ def is_missing(value: Any) -> bool:
 
 def code_labels(labels: Any) -> Coded:
     """Number a column of labels, or of lists of labels."""
+    if len(getattr(labels, "shape", ())) > 1:
+        labels = _only_column(labels)
     kind = type(labels).__name__
     if isinstance(labels, str | bytes | Mapping | Set) or not isinstance(labels, Iterable):
         raise TypeError(f"expected a list or a column of labels, one for each row, not {kind}")
-    if len(getattr(labels, "shape", ())) > 1:
-        raise ValueError(
-            f"expected one column of labels, not a two-dimensional {kind}; "
-            "for several labels in a row, pass a list of lists"
-        )
     if type(labels).__module__.startswith("pyarrow"):
         return _code_arrow(labels)
     lister = getattr(labels, "tolist", None) or getattr(labels, "to_list", None)
     items = lister() if lister else list(labels)
     types = set(map(type, items))
     if not any(issubclass(each, _GROUPS) for each in types):
-        return _code_items(items, types, np.arange(len(items) + 1), multilabel=False)
+        return _code_items(items, types, _one_each(len(items)), multilabel=False)
+    return _code_lists(items)
+
+
+def _only_column(table: Any) -> Any:
+    """The column of an array, a data frame or an Arrow table that has just one."""
+    if tuple(table.shape[1:]) == (1,):
+        if isinstance(table, np.ndarray):
+            return np.ravel(table)
+        if hasattr(table, "iloc"):  # pandas
+            return table.iloc[:, 0]
+        if hasattr(table, "to_series"):  # Polars
+            return table.to_series()
+        if hasattr(table, "column"):  # Arrow
+            return table.column(0)
+    raise ValueError(
+        f"expected one column of labels, not a two-dimensional {type(table).__name__}; "
+        "for several labels in a row, pass a list of lists"
+    )
+
+
+def _one_each(rows: int) -> Array:
+    """The pointers of rows that have one label each."""
+    return np.arange(rows + 1, dtype=np.int64)
+
+
+def _code_lists(items: list[Any]) -> Coded:
     for row, item in enumerate(items):
         if not isinstance(item, _GROUPS):
             problem = "missing" if is_missing(item) else "not a list, but other rows have lists"
@@ -62,10 +85,22 @@ def code_labels(labels: Any) -> Coded:
     flat = list(chain.from_iterable(items))
     ptr = pointers(np.fromiter(map(len, items), np.int64, len(items)))
     coded = _code_items(flat, set(map(type, flat)), ptr, multilabel=True)
-    distinct = _once_each(coded)
-    if set(coded.names) <= {0, 1} and len(distinct.codes) < len(flat) and np.ptp(np.diff(ptr)) == 0:
-        raise ValueError("these labels look like an indicator matrix; list each row's labels")
-    return distinct
+    if _is_indicator_matrix(coded):
+        raise ValueError(
+            "these labels look like an indicator matrix, or one-hot rows; give each row's label, "
+            "or list its labels once each and in order"
+        )
+    return _once_each(coded)
+
+
+def _is_indicator_matrix(coded: Coded) -> bool:
+    """Whether the rows are equally long runs of 0 and 1, other than plain lists of those labels."""
+    widths = np.diff(coded.ptr)
+    if not set(coded.names) <= {0, 1} or widths.min() != widths.max() or widths[0] < 2:
+        return False
+    rows = np.array(coded.names)[coded.codes].reshape(coded.rows, -1)
+    lists_both_labels = widths[0] == 2 and (rows == [0, 1]).all()
+    return not lists_both_labels
 
 
 def _kind(of: type) -> type | None:
@@ -103,17 +138,17 @@ def _check_items(items: list[Any], ptr: Array) -> None:
 def _code_arrow(column: Any) -> Coded:
     if column.null_count or str(column.type) not in ("string", "large_string", "int64", "bool"):
         return code_labels(column.to_pylist())
-    if hasattr(column, "chunks"):  # Plain strings can't be joined past 2 GiB.
-        column = (
-            column.cast("large_string") if column.type == "string" else column
-        ).combine_chunks()
+    if hasattr(column, "chunks"):
+        if column.type == "string":  # Plain strings can't be joined past 2 GiB.
+            column = column.cast("large_string")
+        column = column.combine_chunks()
     encoded = column.dictionary_encode()
     codes = np.frombuffer(encoded.indices.buffers()[1] or b"", np.uint32, len(column))
-    return Coded(encoded.dictionary.to_pylist(), np.arange(len(column) + 1), codes, False)
+    return Coded(encoded.dictionary.to_pylist(), _one_each(len(column)), codes, multilabel=False)
 
 
 def _once_each(coded: Coded) -> Coded:
-    rows = np.repeat(np.arange(coded.rows), np.diff(coded.ptr))
+    rows = np.repeat(np.arange(coded.rows, dtype=np.int64), np.diff(coded.ptr))
     pairs = np.unique(rows << 32 | coded.codes)
     ptr = pointers(np.bincount(pairs >> 32, minlength=coded.rows))
     return coded._replace(ptr=ptr, codes=pairs.astype(np.uint32))
@@ -149,13 +184,18 @@ def _spellings(label: Any) -> list[str]:
 def find_labels(names: Iterable[Any], classes: Sequence[Any]) -> Array:
     """Each name's place among the classes, or -1. A file's "1" or "TRUE" finds 1 or True."""
     places = {each: k for k, label in enumerate(classes) for each in (label, *_spellings(label))}
-    found = (next((places[n] for n in (it, *_spellings(it)) if n in places), -1) for it in names)
-    return np.fromiter(found, np.int64)
+
+    def place(name: Any) -> int:
+        return next((places[each] for each in (name, *_spellings(name)) if each in places), -1)
+
+    return np.fromiter(map(place, names), np.int64)
 
 
 def require_label(label: Any, classes: Sequence[Any]) -> int:
     if (place := int(find_labels([label], classes)[0])) < 0:
-        some = ", ".join(map(repr, classes[:30])) + ", ..." * (len(classes) > 30)
+        some = ", ".join(map(repr, classes[:30]))
+        if len(classes) > 30:
+            some += ", ..."
         raise ValueError(f"the model has no label {label!r}; choose from {some}")
     return place
 
@@ -184,7 +224,8 @@ class Classes:
 
     def _in_our_type(self, names: list[Any]) -> list[Any]:
         """Labels of another type, such as a CSV's for a model of integers, if none changes."""
-        kind, candidates = type(self.names[0]), list(self.names)
+        kind = type(self.names[0])
+        candidates = list(self.names)
         for name in names:
             with suppress(ValueError, OverflowError):
                 candidates.append(str(name).lower() == "true" if kind is bool else kind(name))

@@ -43,7 +43,8 @@ def matrix_slices(X: Any) -> Iterator[Csr]:
     if columns > MAX_FEATURES:
         raise ValueError(f"the matrix has {columns:,} columns; the limit is {MAX_FEATURES:,}")
     if not hasattr(X, "indptr"):
-        for part in slices(np.arange(rows + 1) * columns, _ENTRIES):
+        row_starts = np.arange(rows + 1, dtype=np.int64) * columns
+        for part in slices(row_starts, _ENTRIES):
             dense = np.asarray(X[part])
             held = dense != 0
             indices = np.broadcast_to(np.arange(columns, dtype=np.uint32), held.shape)[held]
@@ -59,6 +60,8 @@ def matrix_slices(X: Any) -> Iterator[Csr]:
 
 
 def checked_rows(indptr: Array, indices: Array, values: Array, columns: int, first: int) -> Csr:
+    """CSR rows in the kernels' types. Errors number the rows from `first`."""
+
     def row(faults: Array) -> int:
         return first + int(np.searchsorted(indptr, faults.argmax(), "right")) - 1
 

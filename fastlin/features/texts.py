@@ -37,7 +37,8 @@ class Chunk(NamedTuple):
 
 
 def locate(strings: list[Any], errors: str = "surrogatepass") -> Utf8:
-    own, handler = list(strings), errors.encode()
+    own = list(strings)  # The caller may change its list while the addresses are in use.
+    handler = errors.encode()
     addresses, sizes = np.empty((2, len(own)), np.int64)
     found = locate_strings(id(own), id(str.isascii), id(handler), addresses, sizes)
     if found < len(own):
@@ -68,21 +69,25 @@ def _first_fault(texts: list[Any], first: int) -> Exception:
 
 
 def _cuts(sizes: NDArray[np.int64], first: int, batch: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of each chunk, for texts of these sizes from row `first` on."""
     if len(sizes) and sizes.max() > MAX_TEXT_BYTES:
         row = first + int(sizes.argmax())
         raise ValueError(f"the text in row {row} is over the limit of {MAX_TEXT_BYTES:,} bytes")
-    share = np.cumsum(sizes + _ROW_COST) // _CHUNK_COST
-    share += np.arange(first, first + len(sizes)) // batch
-    cuts = [0, *(np.flatnonzero(np.diff(share)) + 1).tolist(), len(sizes)]
+    # Both numbers only rise, so their sum changes wherever either does.
+    chunk_numbers = np.cumsum(sizes + _ROW_COST) // _CHUNK_COST
+    batch_numbers = np.arange(first, first + len(sizes), dtype=np.int64) // batch
+    changes = np.flatnonzero(np.diff(chunk_numbers + batch_numbers)) + 1
+    cuts = [0, *changes.tolist(), len(sizes)]
     return pairwise(cuts if len(sizes) else [])
 
 
-def _string_chunks(texts: Iterable[Any], batch: int) -> Iterator[Chunk]:
-    stream, first = iter(texts), 0
+def _string_chunks(texts: Iterable[Any], batch: int, first: int = 0) -> Iterator[Chunk]:
+    stream = iter(texts)
+    taken = 0
 
     def take(count: int) -> list[Any]:
         # A slice waits for many strings' memory at once, and an iterator for each in turn.
-        return texts[first : first + count] if type(texts) is list else list(islice(stream, count))
+        return texts[taken : taken + count] if type(texts) is list else list(islice(stream, count))
 
     while slab := take(min(4096, batch - first % batch)):
         sizes = np.empty(len(slab), np.int64)
@@ -91,6 +96,7 @@ def _string_chunks(texts: Iterable[Any], batch: int) -> Iterator[Chunk]:
         for start, stop in _cuts(sizes, first, batch):
             yield Chunk(first + start, stop - start, slab[start:stop])
         first += len(slab)
+        taken += len(slab)
 
 
 def _arrow_chunks(column: Any, batch: int) -> Iterator[Chunk]:
@@ -104,27 +110,49 @@ def _arrow_chunks(column: Any, batch: int) -> Iterator[Chunk]:
     for array in getattr(column, "chunks", [column]):
         if len(array) == 0:
             continue
-        if pa.types.is_dictionary(array.type):
-            array = _plain_strings(array.dictionary).take(array.indices)
-        array = _plain_strings(array)
-        if array.null_count or array.type not in (pa.string(), pa.large_string()):
-            raise _first_fault(array.to_pylist(), first)
-        _, bounds, content = array.buffers()
-        width = np.int32 if array.type == pa.string() else np.int64
-        offsets = np.frombuffer(bounds, width, array.offset + len(array) + 1)[array.offset :]
-        data = np.frombuffer(memoryview(content or b"").toreadonly(), np.uint8)
-        sizes = np.diff(offsets).astype(np.int64)
-        if offsets.min() < 0 or sizes.min() < 0 or offsets[-1] > len(data):
-            raise ValueError("the Arrow column is damaged: its offsets don't fit its data")
-        addresses = offsets.astype(np.int64) + data.ctypes.data
-        for start, stop in _cuts(sizes, first, batch):
-            texts = Utf8(addresses[start:stop], sizes[start:stop], data)
-            yield Chunk(first + start, stop - start, texts)
+        array = _decoded(array)
+        if array.type in (pa.string(), pa.large_string()) and not array.null_count:
+            yield from _buffer_chunks(array, batch, first)
+        else:  # Python's values are either strings after all, or show which row is at fault.
+            yield from _string_chunks(array.to_pylist(), batch, first)
         first += len(array)
 
 
-def _plain_strings(array: Any) -> Any:
-    return array.cast("large_string") if str(array.type) == "string_view" else array
+def _decoded(array: Any) -> Any:
+    """An Arrow array without its extension type, dictionary, run-end encoding or views."""
+    import pyarrow as pa
+
+    if isinstance(array, pa.ExtensionArray):
+        return _decoded(array.storage)
+    if pa.types.is_string_view(array.type):
+        return array.cast(pa.large_string())
+    if pa.types.is_dictionary(array.type):
+        values = _decoded(array.dictionary)
+        indices = array.indices
+    elif pa.types.is_run_end_encoded(array.type):
+        values = _decoded(array.values)
+        rows = np.arange(array.offset, array.offset + len(array), dtype=np.int64)
+        indices = np.searchsorted(array.run_ends.to_numpy(), rows, "right")
+    else:
+        return array
+    if pa.types.is_string(values.type):  # Repeated, they may pass a plain array's 2 GiB.
+        values = values.cast(pa.large_string())
+    return values.take(indices)
+
+
+def _buffer_chunks(array: Any, batch: int, first: int) -> Iterator[Chunk]:
+    """Chunks that point into an Arrow array of strings with no nulls."""
+    _, bounds, content = array.buffers()
+    width = np.int32 if array.type == "string" else np.int64
+    offsets = np.frombuffer(bounds, width, array.offset + len(array) + 1)[array.offset :]
+    data = np.frombuffer(memoryview(content or b"").toreadonly(), np.uint8)
+    sizes = np.diff(offsets).astype(np.int64)
+    if offsets.min() < 0 or sizes.min() < 0 or offsets[-1] > len(data):
+        raise ValueError("the Arrow column is damaged: its offsets don't fit its data")
+    addresses = offsets.astype(np.int64) + data.ctypes.data
+    for start, stop in _cuts(sizes, first, batch):
+        texts = Utf8(addresses[start:stop], sizes[start:stop], data)
+        yield Chunk(first + start, stop - start, texts)
 
 
 def check_column(texts: Any) -> None:
@@ -167,7 +195,8 @@ def chunk_batches(texts: Any, rows: int) -> Iterator[Iterator[Chunk]]:
     def batch(chunk: Chunk | None) -> Iterator[Chunk]:
         while chunk is not None:
             yield chunk
-            chunk = next(pieces, None) if (chunk.first + chunk.rows) % rows else None
+            ends_batch = (chunk.first + chunk.rows) % rows == 0
+            chunk = None if ends_batch else next(pieces, None)
 
     pieces = chunks(texts, rows)
     return map(batch, pieces)
