@@ -116,6 +116,8 @@ def _apply(function: Callable[[Any], Any], documents: Iterable[Any]) -> Iterator
         try:
             yield function(document)
         except (AttributeError, TypeError, ValueError) as error:
+            if document is np.nan:  # Callers may match scikit-learn's own words for this.
+                raise ValueError(f"the text in row {row} is missing: {error}") from error
             if is_missing(document) or isinstance(document, Number):
                 raise not_text(document, row) from error
             raise

@@ -72,7 +72,9 @@ class TextHasher(HashOptions, TransformerMixin, BaseEstimator, auto_wrap_output_
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        tags.transformer_tags.preserves_dtype = ["float32"]  # The first is the output's type.
         tags.requires_fit = False
         return tags
 

@@ -133,6 +133,13 @@ def test_a_null_names_its_row(container, options):
         HashingVectorizer(**options).transform(container(["ok"] * 5000 + [None]))
 
 
+@pytest.mark.parametrize("options", [{}, {"token_pattern": r"\w+"}, {"analyzer": str.split}])
+def test_nan_is_refused_in_the_words_of_scikit_learn(options):
+    words = r"np\.nan is an invalid document, expected byte or unicode string\."
+    with pytest.raises(ValueError, match=f"row 1 is missing: {words}"):
+        HashingVectorizer(**options).fit_transform(["ok", np.nan])
+
+
 @pytest.mark.parametrize(
     ("texts", "options", "error", "message"),
     [

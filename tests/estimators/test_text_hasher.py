@@ -204,3 +204,9 @@ def test_in_a_column_transformer(frame):
         pytest.skip("scikit-learn 1.6 finds Polars's columns by a protocol that Polars has dropped")
     X = columns.fit_transform(table).toarray()
     np.testing.assert_array_equal(X, np.c_[hasher.transform(TEXTS).toarray(), range(6)])
+
+
+def test_the_tags_name_the_type_of_the_output():
+    hasher = TextHasher()
+    promised = hasher.__sklearn_tags__().transformer_tags.preserves_dtype
+    assert promised == [hasher.transform(["a"]).dtype.name]
