@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -12,7 +12,7 @@ from distributed.comm.addressing import get_address_host_port
 
 import fastlin
 
-PATIENCE = 5  # Seconds to wait for a scheduler, and then for its first worker.
+PATIENCE = 5  # Seconds to wait for a scheduler, and for a worker that nobody has asked for.
 
 
 @contextmanager
@@ -43,20 +43,33 @@ def check_cluster(client: Any) -> None:
         )
     if client.status != "running":
         raise ConnectionError(f"the Dask client is {client.status}; connect a new one")
-    try:
-        client.wait_for_workers(1, timeout=PATIENCE)
-    except TimeoutError:
-        raise OSError(
-            "the cluster has no workers; start some with `dask worker ADDRESS`, "
-            "and let them join first"
-        ) from None
+    _wait_for_a_worker(client)
 
     def version() -> str | None:  # Nested, so that it is sent whole to where fastlin is missing.
-        return getattr(find_spec("fastlin") and import_module("fastlin"), "__version__", None)
+        if find_spec("fastlin") is None:
+            return None
+        return getattr(import_module("fastlin"), "__version__", None)
 
     check_version("the scheduler", client.run_on_scheduler(version), fastlin.__version__)
     for address, found in client.run(version).items():
         check_version(f"the worker {address}", found, fastlin.__version__)
+
+
+def _wait_for_a_worker(client: Any) -> None:
+    """Wait for as long as the client's cluster is starting workers, which a queue can delay."""
+    demand = client.submit(int, pure=False)  # An adaptive cluster starts none until a task waits.
+    try:
+        while True:
+            with suppress(TimeoutError):
+                client.wait_for_workers(1, timeout=PATIENCE)
+                return
+            if not getattr(client.cluster, "plan", None):
+                raise OSError(
+                    "the cluster has no workers; start some with `dask worker ADDRESS`, "
+                    "and let them join first"
+                )
+    finally:
+        demand.release()
 
 
 def check_version(name: str, version: str | None, wanted: str) -> None:

@@ -1,3 +1,4 @@
+import re
 import socket
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from cluster_corpora import (
     make_rows,
     write_shards,
 )
+from corpora import ROOT
+from distributed import Client
 
 import fastlin
 from fastlin import LinearClassifier, TextClassifier
@@ -150,6 +153,23 @@ def test_a_cluster_with_no_workers(monkeypatch):
         connect(cluster.scheduler_address),
     ):
         pass
+
+
+def test_an_adaptive_cluster_starts_a_worker(monkeypatch):
+    monkeypatch.setattr(connection, "PATIENCE", 0.5)  # Less than a worker takes to start.
+    with local_cluster(0) as cluster, Client(cluster, set_as_default=False) as client:
+        cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=100)
+        with Tasks(client) as tasks:
+            assert len(tasks.threads) == 1
+            assert tasks.submit("one", tasks.worker(0), int).future.result() == 0
+
+
+def test_the_manual_binds_every_http_port():
+    """Dask's commands open one on every interface, unless its address names a host."""
+    manual = (ROOT / "docs" / "cluster.md").read_text().replace("\\\n", "")
+    commands = re.findall(r"^(?:srun )?dask (?:scheduler|worker) .*", manual, re.MULTILINE)
+    assert commands
+    assert [it for it in commands if "--dashboard-address 127.0.0.1:" not in it] == []
 
 
 def test_a_missing_extra():
