@@ -32,26 +32,40 @@ def typed(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple) else str(value).lower()
 
 
+def _help(option: Field[Any]) -> str:
+    declared = str(option.type)
+    help: str = option.metadata["help"]
+    allowed = option.metadata["allowed"].words
+    if "Sequence" in declared:
+        return f"{help} Repeatable."
+    if "Mapping" in declared:
+        return f"{help} balanced, or pairs such as spam=3,ham=1."
+    if re.fullmatch(r"('\w+', )+('\w+'|None)", allowed):
+        choices = allowed.removesuffix(", None").replace("'", "")
+        return f"{help} One of {choices}."
+    return help
+
+
 def _parameter(option: Field[Any], panel: str) -> Parameter:
-    declared, names, help = str(option.type), [flag(option.name)], option.metadata["help"]
-    kind: Any = str | None
+    """Flags take text, which `chosen` turns into the option's value."""
+    declared = str(option.type)
+    names = [flag(option.name)]
+    kind: Any = list[str] | None if "Sequence" in declared else str | None
+    metavar: str | None = "LOW,HIGH" if "tuple" in declared else "VALUE"
     if "bool" in declared:
-        names, kind = [f"{names[0]}/{flag('no_' + option.name)}"], bool | None
-    elif "Sequence" in declared:
-        help, kind = f"{help} Repeatable.", list[str] | None
-    elif "Mapping" in declared:
-        help += " balanced, or pairs such as spam=3,ham=1."
-    elif re.fullmatch(r"('\w+', )+('\w+'|None)", words := option.metadata["allowed"].words):
-        help += " One of {}.".format(words.removesuffix(", None").replace("'", ""))
+        names = [f"{flag(option.name)}/{flag('no_' + option.name)}"]
+        kind = bool | None
+        metavar = None
+    if option.name == "C":
+        names.append("-C")
+    # The command line is verbose by default, unlike the library.
+    has_default = option.default is not None and option.name != "verbose"
     info = typer.Option(
         None,
         *names,
-        *["-C"] * (option.name == "C"),
-        help=help,
-        metavar=None if "bool" in declared else "LOW,HIGH" if "tuple" in declared else "VALUE",
-        show_default=option.default is not None
-        and option.name != "verbose"
-        and typed(option.default),
+        help=_help(option),
+        metavar=metavar,
+        show_default=typed(option.default) if has_default else False,
         rich_help_panel=panel,
     )
     return Parameter(option.name, Parameter.KEYWORD_ONLY, default=info, annotation=kind)
@@ -85,8 +99,10 @@ def _weights(text: str) -> dict[str, float]:
 
 def _value(option: Field[Any], text: Any) -> Any:
     """The first reading of the text that the option allows."""
-    if not isinstance(text, str):
-        return text if isinstance(text, bool) else [_value(option, each) for each in text]
+    if isinstance(text, bool):
+        return text
+    if not isinstance(text, str):  # The flag is repeatable.
+        return [_value(option, each) for each in text]
     allowed = option.metadata["allowed"]
     readers: list[Callable[[str], Any]] = [int, float, str, str.lower, _pair, _weights]
     readers.append(lambda text: {"none": None}[text.lower()])

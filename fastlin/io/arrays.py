@@ -31,7 +31,8 @@ def find(data: bytes | pa.Buffer, word: bytes, among: Ints | None = None) -> Int
     """The places where a word starts, of all or `among` some."""
     if among is None:
         among = search(data, lambda view: view == word[0])
-    view, among = np.frombuffer(data, np.uint8), among[among <= len(data) - len(word)]
+    view = np.frombuffer(data, np.uint8)
+    among = among[among <= len(data) - len(word)]
     for i in range(1, len(word)):
         among = among[view[among + i] == word[i]]
     return among
@@ -71,7 +72,8 @@ def from_bytes(values: Sequence[bytes]) -> pa.Array:
 def cut(data: bytes | pa.Buffer, starts: Ints, stops: Ints) -> pa.Array:
     """Copy out the strings `data[starts[i]:stops[i]]`, which come in order and don't overlap."""
     edges = np.zeros(2 * len(starts) + 1, np.int32)
-    edges[1::2], edges[2::2] = starts, stops
+    edges[1::2] = starts
+    edges[2::2] = stops
     return strings(data, edges).take(to_arrow(np.arange(1, len(edges), 2)))
 
 
@@ -81,6 +83,11 @@ def offsets(array: pa.Array) -> Ints:
     return np.frombuffer(array.buffers()[1], np.int32, size)[array.offset :]
 
 
+def lengths(array: pa.Array) -> Ints:
+    """The bytes in each string, or the items in each list."""
+    return np.diff(offsets(array))
+
+
 def content(array: pa.Array) -> pa.Buffer:
     """All the strings, end to end."""
     edges = offsets(array)
@@ -88,10 +95,12 @@ def content(array: pa.Array) -> pa.Buffer:
 
 
 def lists(values: pa.Array, counts: Ints) -> pa.Array:
+    """List `i` holds the next `counts[i]` values."""
     return pa.ListArray.from_arrays(to_arrow(starts_of(counts).astype(np.int32)), values)
 
 
 def starts_of(counts: Ints) -> NDArray[np.int64]:
+    """Where runs of these lengths start when laid end to end, and where the last one stops."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 

@@ -15,13 +15,13 @@ from fastlin.io.streams import Stream
 if TYPE_CHECKING:
     from fastlin.kernels.sparse import Csr
 
-Faults = dict[int, str]  # What is wrong at each place, and the remedy.
+Faults = dict[int, str]  # For the number of each bad row, what is wrong and the remedy.
 
 
 class Request(NamedTuple):
     options: ReadOptions
-    labelled: bool | None  # None takes labels if the file has them.
-    columns: bool
+    labelled: bool | None  # Whether labels are needed. None takes them if the file has them.
+    columns: bool  # Whether to keep every column, to write it out again.
 
 
 class Batch(NamedTuple):
@@ -41,12 +41,12 @@ class Batch(NamedTuple):
     def part(self, start: int, stop: int) -> "Batch":
         """Some rows, which share this one's memory. Those that come last count as `consumed`."""
         stop = min(stop, self.rows)
-        parts = {name: it[start:stop] for name, it in self._arrow().items()}
+        parts = {name: array[start:stop] for name, array in self._arrow().items()}
         if X := self.matrix:
             indptr = X.indptr[start : stop + 1]
             span = slice(indptr[0], indptr[-1])
             parts["matrix"] = type(X)(indptr - indptr[0], X.indices[span], X.values[span])
-        return self._replace(**parts, consumed=self.consumed * (stop == self.rows))
+        return self._replace(**parts, consumed=self.consumed if stop == self.rows else 0)
 
     def parts(self, rows: int) -> Iterator["Batch"]:
         """Runs of at most this many rows. An empty batch is one run."""
@@ -55,7 +55,8 @@ class Batch(NamedTuple):
         return (self.part(at, at + rows) for at in range(0, self.rows, rows))
 
     def _arrow(self) -> dict[str, Any]:
-        return {k: it for k, it in self._asdict().items() if isinstance(it, pa.Array | pa.Table)}
+        fields = self._asdict().items()
+        return {name: value for name, value in fields if isinstance(value, pa.Array | pa.Table)}
 
     def where(self, keep: Mask) -> "Batch":
         if keep.all():
@@ -71,13 +72,13 @@ class Batch(NamedTuple):
 
 
 class Parsed(NamedTuple):
-    """A batch, the place of each of its rows, and the bad rows, whether or not it holds them."""
+    """What a reader gives: a batch that may still hold bad rows, and what is wrong so far."""
 
     batch: Batch
-    places: Ints
-    faults: Faults
+    numbers: Ints  # Each row's number in its file, which in most formats is its line.
+    faults: Faults  # Also of rows that the batch leaves out.
     position: int  # Bytes on disk so far.
-    names: Sequence[str] = ()  # What to call each place, where it is not a line or a row.
+    names: Sequence[str] = ()  # For rows that are files, the name of each.
 
 
 class Lines(NamedTuple):
@@ -96,17 +97,21 @@ class Lines(NamedTuple):
 
 
 def split_lines(data: bytes, breaks: Ints, numbers: Ints) -> Lines:
-    starts, stops = np.concatenate([[0], breaks + 1])[:-1], breaks.copy()
+    """The lines that end at the line feeds `breaks`."""
+    view = np.frombuffer(data, np.uint8)
+    starts = np.concatenate([[0], breaks + 1])[:-1]
+    stops = breaks.copy()
     for _ in range(2):  # Python's csv module on Windows can end a line with CR CR LF.
-        stops -= (np.frombuffer(data, np.uint8)[stops - 1] == ord("\r")) & (stops > starts)
+        stops -= (view[stops - 1] == ord("\r")) & (stops > starts)
     return Lines(data, starts, stops, numbers)
 
 
 def undecodable(encoding: str) -> str:
-    return f"the text is not valid {encoding}; pass the file's --encoding, such as cp1252"
+    return f"the text is not valid {encoding}; pass the file's own, such as `encoding='cp1252'`"
 
 
 def decodable(lines: Lines, encoding: str) -> tuple[Lines, Faults]:
+    """The lines that are valid UTF-8, and a fault for each of the others."""
     if arrays.is_utf8(arrays.strings(lines.data, np.array([0, len(lines.data)]))):
         return lines, {}
     good = decodes(lines.strings())
@@ -126,14 +131,17 @@ def lines_of(stream: Stream, encoding: str) -> Iterator[tuple[Lines, Faults]]:
         yield decodable(split_lines(data, breaks, numbers), encoding)
 
 
-def filled(lines: Lines) -> tuple[pa.Array, Ints]:
+def nonblank(lines: Lines) -> tuple[pa.Array, Ints]:
     """The lines that aren't blank, trimmed, and their numbers."""
-    texts, view = lines.strings(), np.frombuffer(lines.data, np.uint8)
+    texts = lines.strings()
+    view = np.frombuffer(lines.data, np.uint8)
     ends = np.concatenate([view[lines.starts], view[lines.stops - 1]])
     if ((ends <= ord(" ")) | (ends > 127)).any():
         texts = pc.utf8_trim(texts, " \t\r\v\f\ufeff")
-    keep = np.diff(arrays.offsets(texts)) > 0
-    return (texts if keep.all() else texts.filter(arrays.to_arrow(keep))), lines.numbers[keep]
+    keep = arrays.lengths(texts) > 0
+    if not keep.all():
+        texts = texts.filter(arrays.to_arrow(keep))
+    return texts, lines.numbers[keep]
 
 
 def joined(texts: list[pa.Array]) -> pa.Array:

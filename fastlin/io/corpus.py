@@ -34,7 +34,8 @@ class Corpus:
     def __init__(
         self, sources: Sequence[Source], options: ReadOptions, label_type: Any = None
     ) -> None:
-        self._sources, self._options = list(sources), options
+        self._sources = list(sources)
+        self._options = options
         self._label_type = label_type  # Settled by earlier files, if these are part of a corpus.
         self._drained = False
         self.rows = self.skipped = 0
@@ -143,7 +144,8 @@ def batches(
     if pipes and corpus._drained:
         raise ValueError(f"{shown(pipes[0].path)} can be read only once; save it to a file first")
     corpus._drained = True
-    corpus.rows, corpus.skipped, corpus.problems = 0, 0, []
+    corpus.rows = corpus.skipped = 0
+    corpus.problems = []
     found = _read(corpus._sources, Request(corpus._options, labelled, columns), corpus._label_type)
     consumed = 0
     # A thread that waits on a pipe can't be stopped, and would keep the process from ending.
@@ -173,6 +175,6 @@ def _read(
                 for at in sorted(faults)[:MAX_PROBLEMS]
             ]
             if problems and not request.options.skip_bad_rows:
-                raise ValueError(f"{problems[0]}, or pass --skip-bad-rows")
+                raise ValueError(f"{problems[0]}, or pass `skip_bad_rows=True`")
             yield batch._replace(consumed=parsed.position - position), len(faults), problems
             position = parsed.position

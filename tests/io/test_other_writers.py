@@ -20,7 +20,7 @@ def test_libsvm_rows_with_no_label_among_rows_with_several(tmp_path):
 
 def test_libsvm_rows_with_no_label_before_any_comma(tmp_path):
     (tmp_path / "a.svm").write_text(" 1:1\n2 1:1\n")
-    with pytest.raises(ValueError, match=r"line 1: the label is missing.*--label-separator"):
+    with pytest.raises(ValueError, match=r"line 1: the label is missing.*label_separator"):
         list(fastlin.read(tmp_path / "a.svm"))
     [(_, labels)] = fastlin.read(tmp_path / "a.svm", label_separator=",")
     assert labels == [[], ["2"]]

@@ -101,7 +101,7 @@ def test_what_pandas_saves():
 
 @pytest.mark.parametrize("field", ['"say ""hi"""', '"two\nlines"', '"a\ttab"'])
 def test_quoted_tsv_names_the_flag(field):
-    with pytest.raises(ValueError, match=r"line \d: .*pass --quoted"):
+    with pytest.raises(ValueError, match=r"line \d: .*pass `quoted=True`"):
         rows("a.tsv", f"label\ttext\n{TSV}a\t{field}\n")
 
 
@@ -130,7 +130,7 @@ def test_a_header_with_unusual_names():
     doubtful = (
         doubtful.replace("so so", "so so it was.").replace("day", "day.").replace("bien", "bien.")
     )
-    with pytest.raises(ValueError, match="--header or --no-header"):
+    with pytest.raises(ValueError, match="`header=True` or `header=False`"):
         rows("a.tsv", doubtful)
     assert len(rows("a.tsv", doubtful, header=False)) == 6
     assert len(rows("a.tsv", doubtful, header=True, label=1)) == 5
@@ -143,16 +143,16 @@ def test_a_label_that_looks_like_a_column_name_is_a_label():
 @pytest.mark.parametrize(
     ("name", "content", "options", "message"),
     [
-        ("a.csv", "a,b,c\n" + "x,y,1\n" * 2, {}, r"1 'a', 2 'b', 3 'c'; pass --text .* --label"),
-        ("a.csv", "text,class,topic\nx,y,z\n", {}, "holds the label; .* pass --label"),
+        ("a.csv", "a,b,c\n" + "x,y,1\n" * 2, {}, r"1 'a', 2 'b', 3 'c'; pass `text.* `label"),
+        ("a.csv", "text,class,topic\nx,y,z\n", {}, "holds the label; .* pass `label"),
         ("a.csv", "text,label\nx,y\n", {"text": "\x1b"}, r"no column '\\x1b'"),
         ("a.csv", "text,label\nx,y\n", {"text": 2, "label": 2}, "same column"),
-        ("a.tsv", TSV.encode("cp1252"), {}, r"a\.tsv, line 3: .*--encoding"),
-        ("a.tsv", TSV.encode("utf-16"), {}, "--encoding utf-16"),
+        ("a.tsv", TSV.encode("cp1252"), {}, r"a\.tsv, line 3: .*`encoding"),
+        ("a.tsv", TSV.encode("utf-16"), {}, "encoding.*utf-16"),
         ("a.json", '[{"text": "a"}]', {}, "one JSON document"),
         ("a.xlsx", b"PK\x03\x04", {}, "save it as CSV"),
         ("a.tsv", "Export\t\n" + TSV, {}, "line 1: this looks like a title"),
-        ("a.txt", "just\nlines\n", {}, "--format"),
+        ("a.txt", "just\nlines\n", {}, "`format"),
         ("a.csv", "", {"encoding": "hex"}, "encoding must be"),
         ("a.jsonl", '{"text":"a","label":1,"x":' + "[" * 10**4 + "]" * 10**4 + "}", {}, "nested"),
     ],
@@ -171,14 +171,14 @@ def test_refusals(name, content, options, message):
         ("a.csv", b'"open,y', "isn't closed"),
         ("a.csv", b'"x" and more,y', "isn't closed"),
         ("a.csv", b"x, ", "label is missing"),
-        ("a.csv", b'"\xff\n",y', "--encoding"),
+        ("a.csv", b'"\xff\n",y', "`encoding"),
         ("a.jsonl", b'{"text": "x", "label":', "JSON is broken"),
         ("a.jsonl", b'{"text":"x","label":"y"}{"text":"x","label":"y"}', "JSON is broken"),
         ("a.jsonl", b'{"text": "x"}', "label is missing"),
         ("a.jsonl", b'{"text": null, "label": "y"}', "text is missing"),
         ("a.jsonl", b'{"text": ["x"], "label": "y"}', "not text"),
         ("a.jsonl", b'{"text": "x", "label": 0.5}', "label 0.5 is not"),
-        ("a.jsonl", b'{"text": "\xff", "label": "y"}', "--encoding"),
+        ("a.jsonl", b'{"text": "\xff", "label": "y"}', "`encoding"),
         ("a.jsonl", b"null", "not a JSON object"),
     ],
 )
@@ -290,14 +290,14 @@ def test_a_folder_for_each_class():
         ("mail/spam/1.txt\nsecond line", "spam"),
     ]
     saved("mail/spam/3.txt", b"\xe9")
-    with pytest.raises(ValueError, match=r"3\.txt: .*--encoding"):
+    with pytest.raises(ValueError, match=r"3\.txt: .*`encoding"):
         pairs(read("mail"))
 
 
 def test_files_beside_the_classes_are_left_out_only_on_request():
     for name in ("crawl/a.txt", "crawl/old/b.txt"):
         saved(name, "one\ntwo\n")
-    with pytest.raises(ValueError, match=r"a\.txt is in no class's folder.*--format lines"):
+    with pytest.raises(ValueError, match=r"a\.txt is in no class's folder.*format.*lines"):
         read("crawl")
     assert pairs(read("crawl", format="folders")) == [("one\ntwo", "old")]
     assert [texts for texts, _ in read("crawl", format="lines")] == [["one", "two"]] * 2
@@ -305,7 +305,7 @@ def test_files_beside_the_classes_are_left_out_only_on_request():
 
 def test_classes_of_markdown_files():
     saved("notes/work/a.md", "# Plan")
-    with pytest.raises(FileNotFoundError, match="--format folders"):
+    with pytest.raises(FileNotFoundError, match="format.*folders"):
         read("notes")
     assert pairs(read("notes", format="folders")) == [("# Plan", "work")]
 

@@ -41,10 +41,12 @@ def is_known(name: str, request: Request) -> bool:
 
 def describe(names: Sequence[str]) -> str:
     shown = [f"{i} {name[:40]!r}" if name else str(i) for i, name in enumerate(names[:30], 1)]
-    return "the columns are " + (", ".join(shown) or "none") + ", ..." * (len(names) > 30)
+    if len(names) > len(shown):
+        shown.append("...")
+    return "the columns are " + (", ".join(shown) or "none")
 
 
-def locate(column: Column, names: Sequence[str], flag: str, file: str) -> int:
+def locate(column: Column, names: Sequence[str], option: str, file: str) -> int:
     """Find a column by its exact name, its number from 1, or its name spelled another way."""
     found = [i for i, name in enumerate(names) if name == column]
     if not found and str(column).isdecimal() and 1 <= int(column) <= len(names):
@@ -54,7 +56,7 @@ def locate(column: Column, names: Sequence[str], flag: str, file: str) -> int:
     if len(found) == 1:
         return found[0]
     problem = "several columns are called" if found else "there is no column"
-    raise ValueError(f"{file}: {problem} {column!r}; {describe(names)}; pass one as --{flag}")
+    raise ValueError(f"{file}: {problem} {column!r}; {describe(names)}; pass one as `{option}`")
 
 
 def _usual(role: str, names: Sequence[str], taken: list[int]) -> list[int]:
@@ -82,7 +84,7 @@ def choose(names: Sequence[str], request: Request, file: str) -> Choice:
     if request.labelled is not False:
         found["label"] = [locate(it, names, "label", file) for it in listed(options.label)]
     if set(found["label"]) & set(found["text"]):
-        raise ValueError(f"{file}: --text and --label name the same column; {describe(names)}")
+        raise ValueError(f"{file}: `text` and `label` name the same column; {describe(names)}")
     unsure = [role for role in found if not found[role]]
     for role in unsure:
         found[role] = _usual(role, names, found["text"] + found["label"])
@@ -92,8 +94,8 @@ def choose(names: Sequence[str], request: Request, file: str) -> Choice:
         found["label" if found["text"] else "text"] = left
     needed = ["text", "label"] if request.labelled else ["text"]
     if unsure_of := [role for role in needed if role in unsure and len(found[role]) != 1]:
-        flags = " and ".join(f"--{role} COLUMN" for role in unsure_of)
+        remedy = " and ".join(f"`{role}=COLUMN`" for role in unsure_of)
         problem = f"can't tell which column holds the {' and which the '.join(unsure_of)}"
-        raise ValueError(f"{file}: {problem}; {describe(names)}; pass {flags}")
+        raise ValueError(f"{file}: {problem}; {describe(names)}; pass {remedy}")
     wanted = request.labelled is not False and len(found["label"]) == 1
     return Choice(found["text"], found["label"][0] if wanted else None)

@@ -1,11 +1,12 @@
 """CSV and TSV."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
-from fastlin.io.arrays import Mask
+from fastlin.io.arrays import Ints, Mask
 from fastlin.io.batch import Batch, Faults, Parsed, Request, decodable, joined
 from fastlin.io.readers.fields import Grid, regular_quotes, split
 from fastlin.io.readers.layout import Layout, find_layout
@@ -24,119 +25,144 @@ def read_tsv(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
 
 def _read(stream: Stream, head: bytes, request: Request, tabs: bool) -> Iterator[Parsed]:
     options = request.options
-    _, faults = decodable(split(head, 1, b"\t", False, True).rows, options.encoding)
-    if faults and not options.skip_bad_rows:  # The likely cause of any trouble with the layout.
-        raise ValueError(f"{stream.name}, line {min(faults)}: {faults[min(faults)]}")
-    if (layout := find_layout(head, tabs, request, stream.name)) is None:
+    if not options.skip_bad_rows:
+        _check_encoding(head, options.encoding, stream.name)
+    layout = find_layout(head, tabs, request, stream.name)
+    if layout is None:
         if any(piece.translate(None, b',;|"').strip() for piece in stream):
             raise ValueError(f"{stream.name} starts with too many empty rows; remove them")
         return
     quoted = not tabs or bool(options.quoted) or layout.separator != b"\t"
-    watch = not quoted and options.quoted is None
+    may_be_quoted = not quoted and options.quoted is None
     header = b""
     for grid in _grids(stream, layout.separator, quoted):
-        if watch and b'"' in grid.rows.data:
-            watch = _check_literal(grid, stream.name)
-        for at in np.flatnonzero(grid.rows.numbers == layout.header_line):
-            header = grid.rows.data[grid.rows.starts[at] : grid.rows.stops[at]]
-        grid = grid.where(
-            (grid.rows.numbers > layout.header_line) & ~_is_no_row(grid, layout, header)
-        )
-        rows, faults = decodable(grid.rows, options.encoding)
+        if may_be_quoted and b'"' in grid.rows.data:
+            may_be_quoted = _refuse_if_quoted(grid, stream.name)
+        for row in np.flatnonzero(grid.rows.numbers == layout.header_line):
+            header = grid.rows.data[grid.rows.starts[row] : grid.rows.stops[row]]
+        is_data = grid.rows.numbers > layout.header_line
+        is_data &= ~_is_empty(grid, layout)
+        if header and len(layout.names) > 1:
+            is_data &= ~_repeats_header(grid, header)
+        rows, faults = decodable(grid.rows.where(is_data), options.encoding)
         grid = grid._replace(rows=rows)
         faults |= _misshapen(grid, layout, quoted)
         yield Parsed(_batch(grid, layout, request), rows.numbers, faults, stream.consumed)
 
 
+def _check_encoding(head: bytes, encoding: str, file: str) -> None:
+    """A wrong encoding would otherwise show as trouble with the layout."""
+    lines = split(head, 1, b"\t", quoted=False, final=True).rows
+    _, faults = decodable(lines, encoding)
+    if faults:
+        raise ValueError(f"{file}, line {min(faults)}: {faults[min(faults)]}")
+
+
 def _grids(stream: Stream, separator: bytes, quoted: bool) -> Iterator[Grid]:
-    held: list[bytes] = []
-    line, size, open_size = 1, 0, 0
+    """Split each piece. A row whose quotes run past the end of one waits for the next."""
+    waiting: list[bytes] = []
+    line = 1  # Where the waiting bytes start.
+    open_row = b""
     for piece in stream:
-        held.append(piece)
-        size += len(piece)
-        if size < min(
-            2 * open_size, MAX_ROW_BYTES
-        ):  # Or a long row would be split again and again.
+        waiting.append(piece)
+        # Waiting for twice the bytes keeps a long row from being split again and again.
+        if open_row and sum(map(len, waiting)) < min(2 * len(open_row), MAX_ROW_BYTES):
             stream.line += piece.count(b"\n")
             continue
-        data = b"".join(held)
+        data = b"".join(waiting)
         grid = split(data, line, separator, quoted, final=False)
-        rest, line = data[grid.size :], line + grid.lines
-        held, size, open_size = [rest] if rest else [], len(rest), len(rest)
-        stream.line = line + rest.count(b"\n")
+        open_row = data[grid.size :]
+        waiting = [open_row] if open_row else []
+        line += grid.lines
+        stream.line = line + open_row.count(b"\n")
         yield grid
-        if size > MAX_ROW_BYTES:
-            raise ValueError(
-                f"{stream.name}, line {line}: {TOO_LONG}; split it, or close its quote"
-            )
-    if held:
-        yield split(b"".join(held), line, separator, quoted, final=True)
+        if len(open_row) > MAX_ROW_BYTES:
+            remedy = "split it, or close its quote"
+            raise ValueError(f"{stream.name}, line {line}: {TOO_LONG}; {remedy}")
+    if waiting:
+        yield split(b"".join(waiting), line, separator, quoted, final=True)
 
 
-def _check_literal(grid: Grid, file: str) -> bool:
+def _refuse_if_quoted(grid: Grid, file: str) -> bool:
     """Refuse TSV that a CSV writer quoted. Return False once a stray quote shows that none did."""
-    data = grid.rows.data
-    if (marks := regular_quotes(data, b"\t")) is None:
+    marks = regular_quotes(grid.rows.data, b"\t")
+    if marks is None:
         return False
-    opens, closes = marks[:-1:2], marks[1::2]
-    signs = closes[:-1][closes[:-1] + 1 == opens[1:]].tolist()  # A doubled quote.
-    other = split(data, 1, b"\t", quoted=True, final=False)
-    whole = grid.where((grid.rows.stops > grid.rows.starts) & (grid.rows.stops < other.size))
-    widths = np.unique(other.widths()[other.rows.stops > other.rows.starts])
-    signs += whole.rows.starts[~np.isin(whole.widths(), widths)].tolist()  # A tab or line break.
-    if len(whole.rows.starts) > 2 and whole.holding(marks)[1:].all():
-        signs.append(marks[0])  # Every row has quotes.
-    if signs:
+    if signs := _signs_of_quoting(grid, marks):
         line = grid.rows.numbers[np.searchsorted(grid.rows.starts, min(signs), "right") - 1]
         raise ValueError(
             f"{file}, line {line}: fields are quoted, as pandas and spreadsheets do it; "
-            "pass --quoted, or --no-quoted if the quotes are part of the text"
+            "pass `quoted=True`, or `quoted=False` if the quotes are part of the text"
         )
     return True
 
 
-def _is_no_row(grid: Grid, layout: Layout, header: bytes) -> Mask:
-    """Empty rows, and the header again where files were joined."""
+def _signs_of_quoting(grid: Grid, marks: Ints) -> list[int]:
+    """Where a quote is doubled, quotes hold a tab or a line break, or every row has quotes."""
+    opens, closes = marks[:-1:2], marks[1::2]
+    signs: list[int] = closes[:-1][closes[:-1] + 1 == opens[1:]].tolist()
+    if_quoted = split(grid.rows.data, 1, b"\t", quoted=True, final=False)
+    widths_if_quoted = np.unique(if_quoted.widths()[if_quoted.rows.stops > if_quoted.rows.starts])
+    lines = grid.where((grid.rows.stops > grid.rows.starts) & (grid.rows.stops < if_quoted.size))
+    signs += lines.rows.starts[~np.isin(lines.widths(), widths_if_quoted)].tolist()
+    if len(lines.rows.starts) > 2 and lines.count_in_rows(marks)[1:].all():
+        signs.append(int(marks[0]))
+    return signs
+
+
+def _is_empty(grid: Grid, layout: Layout) -> Mask:
+    """Rows of nothing but spaces, separators and empty quotes."""
     data, starts, stops, _ = grid.rows
-    padding = (
-        b" \t" + layout.separator + b'"' * (len(layout.names) > 1 and bool(len(grid.quotes.marks)))
-    )
-    view, sizes = np.frombuffer(data, np.uint8), stops - starts
-    found: Mask = sizes == 0
-    for at in np.flatnonzero(
-        np.isin(view[starts], list(padding)) & (sizes <= 4 * grid.widths() + 80)
-    ):
-        row = data[starts[at] : stops[at]]
-        found[at] = not row.strip(padding) and b'"""' not in row
-    if len(layout.names) > 1:
-        for copy in (header, b"\xef\xbb\xbf" + header) if header else ():
-            for at in np.flatnonzero((sizes == len(copy)) & (view[starts] == copy[0])):
-                found[at] |= data.startswith(copy, starts[at])
-    return found
+    padding = b" \t" + layout.separator
+    if len(layout.names) > 1 and len(grid.quotes.marks):  # In a lone column, "" is a text.
+        padding += b'"'
+    sizes = stops - starts
+    empty: Mask = sizes == 0
+    starts_with_padding = np.isin(np.frombuffer(data, np.uint8)[starts], list(padding))
+    is_short = sizes <= 4 * grid.widths() + 80
+    for row in np.flatnonzero(starts_with_padding & is_short):
+        content = data[starts[row] : stops[row]]
+        empty[row] = not content.strip(padding) and b'"""' not in content
+    return empty
+
+
+def _repeats_header(grid: Grid, header: bytes) -> Mask:
+    """The header comes again where files were joined."""
+    data, starts, stops, _ = grid.rows
+    first_bytes = np.frombuffer(data, np.uint8)[starts]
+    repeats = np.zeros(len(starts), bool)
+    for copy in header, b"\xef\xbb\xbf" + header:
+        for row in np.flatnonzero((stops - starts == len(copy)) & (first_bytes == copy[0])):
+            repeats[row] |= data.startswith(copy, starts[row])
+    return repeats
 
 
 def _misshapen(grid: Grid, layout: Layout, quoted: bool) -> Faults:
-    widths, width = grid.widths(), len(layout.names)
+    """Rows with too few fields or too many, and rows with a quote that isn't closed."""
+    widths = grid.widths()
+    expected = len(layout.names)
     ragged = widths < layout.least_width
-    if (widths > width).any():  # Harmless if only separators follow the last column.
-        ragged |= grid.rows.stops - grid.spans(width - 1)[1] > np.maximum(widths - width, 0)
-    remedy = f"mend or remove it (a field that holds {layout.separator.decode()!r} or a line break "
-    remedy += "needs quotes)" if quoted else "needs quotes and --quoted)"
-    faults = {
-        line: f"the row has {count} field{'s' * int(count > 1)}, not {width}; {remedy}"
-        for line, count in zip(grid.rows.numbers[ragged].tolist(), widths[ragged], strict=True)
-    }
-    broken = grid.rows.numbers[grid.holding(grid.quotes.broken) > 0]
-    return faults | dict.fromkeys(broken.tolist(), _OPEN_QUOTE)
+    if (widths > expected).any():  # Harmless if only separators follow the last column.
+        _, last_stops = grid.spans(expected - 1)
+        ragged |= grid.rows.stops - last_stops > np.maximum(widths - expected, 0)
+    needs = "quotes" if quoted else "quotes and `quoted=True`"
+    separator = layout.separator.decode()
+    remedy = f"mend or remove it (a field that holds {separator!r} or a line break needs {needs})"
+    faults = {}
+    for line, width in zip(grid.rows.numbers[ragged].tolist(), widths[ragged], strict=True):
+        fields = "1 field" if width == 1 else f"{width} fields"
+        faults[line] = f"the row has {fields}, not {expected}; {remedy}"
+    unclosed = grid.rows.numbers[grid.count_in_rows(grid.quotes.broken) > 0]
+    return faults | dict.fromkeys(unclosed.tolist(), _OPEN_QUOTE)
 
 
 def _batch(grid: Grid, layout: Layout, request: Request) -> Batch:
+    column = cache(grid.column)
     texts, label = layout.choice
-    wanted = range(len(layout.names)) if request.columns else {*texts, label} - {None}
-    fields = {i: grid.column(i) for i in wanted if i is not None}
     table = None
     if request.columns:
-        numbers = [f"column_{i + 1}" for i in fields]
-        table = pa.table(list(fields.values()), layout.names if layout.header_line else numbers)
-    labels = None if label is None else fields[label]
-    return Batch(joined([fields[i] for i in texts]), labels=labels, columns=table)
+        numbered = [f"column_{i + 1}" for i in range(len(layout.names))]
+        names = layout.names if layout.header_line else numbered
+        table = pa.table([column(i) for i in range(len(names))], names)
+    labels = None if label is None else column(label)
+    return Batch(joined([column(i) for i in texts]), labels=labels, columns=table)

@@ -1,10 +1,11 @@
 """Where the rows and fields of CSV and TSV lie.
 
-Arrow's own parser lets a quote that is never closed swallow the rows after it, and can't say on
-which line a row is. Finding the separators with NumPy knows both.
+`pyarrow.csv` lets a quote that is never closed swallow the rows after it, takes `"a" b` for a
+field, and can't say on which line a row is. Finding the separators with NumPy avoids all three.
 """
 
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,37 +30,48 @@ class Quotes(NamedTuple):
 
 def regular_quotes(data: bytes, separator: bytes) -> Ints | None:
     """Every quote, if all are where a CSV writer would put them. The last may be open."""
-    marks, view = find(data, b'"'), np.frombuffer(data, np.uint8)
-    before, after = view[marks[::2] - 1], view[marks[1::2] + 1]  # The data ends in a line feed.
-    beside = np.zeros(256, bool)
-    beside[list(separator + b'"\r\n')] = True
-    returns = marks[1::2][after == ord("\r")]
-    if not (beside[before].all() and beside[after].all()) or (before == ord("\r")).any():
+    view = np.frombuffer(data, np.uint8)
+    marks = find(data, b'"')
+    opens, closes = marks[::2], marks[1::2]
+    before = view[opens - 1]  # At the very start, this is the line feed that ends the data.
+    after = view[closes + 1]
+    borders = np.zeros(256, bool)
+    borders[list(separator + b'"\r\n')] = True
+    if not (borders[before].all() and borders[after].all()) or (before == ord("\r")).any():
         return None
-    return marks if np.isin(view[returns + 2], list(b"\r\n")).all() else None
+    before_return = closes[after == ord("\r")]
+    return marks if np.isin(view[before_return + 2], list(b"\r\n")).all() else None
 
 
 def find_quotes(data: bytes, separator: bytes, final: bool) -> Quotes:
+    """Unless the data is the `final` part of its file, the last field may be left open."""
     regular = regular_quotes(data, separator)
     if regular is not None and len(regular) % 2 == 0:
         return Quotes(regular, _NOWHERE, len(data))
     if regular is not None and not final:
         return Quotes(regular, _NOWHERE, int(regular[-1]))
-    ending = re.compile(rb" *+(?:%b|\r{0,2}\n)" % re.escape(separator))
-    marks, broken, at, stop = [], [], 0, len(data)
+    return _irregular_quotes(data, separator, final)
+
+
+def _irregular_quotes(data: bytes, separator: bytes, final: bool) -> Quotes:
+    """Go from quote to quote, as is needed where people typed them."""
+    field_end = re.compile(rb" *+(?:%b|\r{0,2}\n)" % re.escape(separator))
+    marks, broken = [], []
+    at = 0
+    stop = len(data)
     while (start := data.find(b'"', at)) >= 0:
-        lead = data[max(at - 1, 0) : start] if at else b"\n" + data[:start]
+        before = data[at - 1 : start] if at else b"\n" + data[:start]
         at = start + 1
-        if not lead.rstrip(b" ").endswith((separator, b"\n")):
+        if not before.rstrip(b" ").endswith((separator, b"\n")):
             continue  # A quote inside a field is just a character.
         field = _QUOTED.match(data, start)
-        if field and ending.match(data, field.end()):
+        if field and field_end.match(data, field.end()):
             marks += [start, field.end() - 1]
             at = field.end()
         elif not field and not final:
             stop = start
             break
-        elif not lead.endswith(b" "):
+        elif not before.endswith(b" "):
             broken.append(start)
             at = data.index(b"\n", start) + 1
     return Quotes(np.array(marks, np.int64), np.array(broken, np.int64), stop)
@@ -77,12 +89,13 @@ class Grid(NamedTuple):
     def where(self, keep: Mask) -> "Grid":
         return self._replace(rows=self.rows.where(keep))
 
-    def holding(self, places: Ints) -> Ints:
+    def count_in_rows(self, places: Ints) -> Ints:
         """How many of some sorted places are in each row."""
         return np.searchsorted(places, self.rows.stops) - np.searchsorted(places, self.rows.starts)
 
     def widths(self) -> Ints:
-        return self.holding(self.separators) + 1
+        """How many fields each row has."""
+        return self.count_in_rows(self.separators) + 1
 
     def spans(self, column: int) -> tuple[Ints, Ints]:
         """Where a field starts and stops in each row. A row too short for it has an empty one."""
@@ -93,22 +106,28 @@ class Grid(NamedTuple):
         return np.minimum(self.separators.take(after - 1, mode="clip") + 1, stops), stops
 
     def column(self, column: int) -> pa.Array:
+        """One field of every row, without its quotes."""
         starts, stops = self.spans(column)
         marks = self.quotes.marks
-        first, last = np.searchsorted(marks, starts), np.searchsorted(marks, stops)
-        if not (quoted := last > first).any():
+        first_mark = np.searchsorted(marks, starts)
+        last_mark = np.searchsorted(marks, stops) - 1
+        quoted = last_mark >= first_mark
+        if not quoted.any():
             return arrays.cut(self.rows.data, starts, stops)
-        starts = np.where(quoted, marks.take(first, mode="clip") + 1, starts)
-        fields = arrays.cut(self.rows.data, starts, np.where(quoted, marks[last - 1], stops))
+        starts = np.where(quoted, marks.take(first_mark, mode="clip") + 1, starts)
+        stops = np.where(quoted, marks[last_mark], stops)
+        fields = arrays.cut(self.rows.data, starts, stops)
         return pc.if_else(arrays.to_arrow(quoted), pc.replace_substring(fields, '""', '"'), fields)
 
     def cells(self, limit: int) -> list[list[str]]:
         """The first rows, trimmed, to learn the layout from."""
-        data, rows = self.rows.data, []
+        rows = []
         for start, stop in zip(self.rows.starts[:limit], self.rows.stops[:limit], strict=True):
             low, high = np.searchsorted(self.separators, [start, stop])
             edges = [start - 1, *self.separators[low:high][:MAX_COLUMNS].tolist(), stop]
-            rows.append([_cell(data[edges[i] + 1 : edges[i + 1]]) for i in range(len(edges) - 1)])
+            rows.append(
+                [_cell(self.rows.data[left + 1 : right]) for left, right in pairwise(edges)]
+            )
         return rows
 
 
@@ -122,12 +141,22 @@ def split(data: bytes, line: int, separator: bytes, quoted: bool, final: bool) -
     quotes = Quotes(_NOWHERE, _NOWHERE, len(data))
     if quoted and b'"' in data:
         quotes = find_quotes(data, separator, final)
-    settled = pa.py_buffer(data)[: quotes.stop]
-    breaks, separators = find(settled, b"\n"), find(settled, separator)
-    ends = np.flatnonzero(np.searchsorted(quotes.marks, breaks) % 2 == 0)
+    complete = pa.py_buffer(data)[: quotes.stop]
+    breaks = find(complete, b"\n")
+    separators = find(complete, separator)
     if len(quotes.marks):
-        separators = separators[np.searchsorted(quotes.marks, separators) % 2 == 0]
-    firsts = np.concatenate([[0], ends + 1])
-    rows = split_lines(data, breaks[ends], line + firsts[:-1])
-    size = int(breaks[ends[-1]]) + 1 if len(ends) else 0
-    return Grid(rows, np.append(separators, len(data)), quotes, size, int(firsts[-1]))
+        separators = separators[unquoted(separators, quotes.marks)]
+    last_lines = np.flatnonzero(unquoted(breaks, quotes.marks))  # Of each row, counted from 0.
+    first_lines = np.concatenate([[0], last_lines + 1])
+    return Grid(
+        rows=split_lines(data, breaks[last_lines], line + first_lines[:-1]),
+        separators=np.append(separators, len(data)),
+        quotes=quotes,
+        size=int(breaks[last_lines[-1]]) + 1 if len(last_lines) else 0,
+        lines=int(first_lines[-1]),
+    )
+
+
+def unquoted(places: Ints, quotes: Ints) -> Mask:
+    """Which places have an even number of quotes before them."""
+    return np.asarray(np.searchsorted(quotes, places) & 1 == 0)

@@ -55,12 +55,12 @@ def sniff(head: bytes, request: Request, file: str) -> str:
     known = sum(is_known(cell, request) for cell in cells)
     asked = request.labelled or listed(request.options.text) or request.options.label
     if format == "tsv" and not (known or asked):
-        raise ValueError(f"{file}: the lines hold tabs; pass --format tsv or --format lines")
+        raise ValueError(f"{file}: the lines hold tabs; pass `format='tsv'` or `format='lines'`")
     if format is None and (known > 1 or (known and asked)):
         return "csv"
     if format is None and asked:
         raise ValueError(
-            f"{file}: can't tell the format, or find labels; pass --format csv, tsv, jsonl, "
+            f"{file}: can't tell the format, or find labels; pass `format` as csv, tsv, jsonl, "
             "fasttext or libsvm"
         )
     return format or "lines"
@@ -78,7 +78,7 @@ def parse(source: Source, request: Request) -> Iterator[Parsed]:
     format = named_format(source, request)
     if format == "folders":
         if source.path == STDIN or not os.path.isdir(source.path):
-            raise ValueError(f"{shown(source.path)} is not a folder; pass another --format")
+            raise ValueError(f"{shown(source.path)} is not a folder; pass another `format`")
         yield from read_folders(source.path, request)
     elif format == "parquet" and not source.is_pipe():
         from fastlin.io.readers.parquet import read_parquet  # It is slow to import.
@@ -92,5 +92,5 @@ def parse(source: Source, request: Request) -> Iterator[Parsed]:
             head = b"" if live else stream.head()
             format = format or sniff(head, request, stream.name)
             if format == "lines" and listed(request.options.text) not in ([], ["text"], [1], ["1"]):
-                raise ValueError(f"{stream.name}: plain lines have no columns; pass a --format")
+                raise ValueError(f"{stream.name}: plain lines have no columns; pass a `format`")
             yield from _READERS[format](stream, head, request)

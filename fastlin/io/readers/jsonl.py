@@ -12,7 +12,7 @@ import pyarrow.json
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints
-from fastlin.io.batch import Batch, Faults, Parsed, Request, filled, joined, lines_of
+from fastlin.io.batch import Batch, Faults, Parsed, Request, joined, lines_of, nonblank
 from fastlin.io.options import listed
 from fastlin.io.readers.columns import choose
 from fastlin.io.streams import Stream
@@ -40,28 +40,33 @@ def read_jsonl(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed
         )
     fields = None
     for lines, faults in lines_of(stream, request.options.encoding):
-        rows, numbers = filled(lines)
+        rows, numbers = nonblank(lines)
         fields = fields or _choose_fields(rows, request, stream.name)
-        depths = _too_deep(rows)
-        faults |= dict.fromkeys(numbers[depths].tolist(), _TOO_DEEP)
-        if depths.any():
-            rows, numbers = rows.filter(arrays.to_arrow(~depths)), numbers[~depths]
-        data = None if faults else lines.data
-        batch = _with_arrow(rows, data, fields) if fields and len(rows) else None
-        batch = batch or _with_python(rows, numbers, fields or _Fields([("text",)], None), faults)
+        too_deep = _too_deep(rows)
+        if too_deep.any():
+            faults |= dict.fromkeys(numbers[too_deep].tolist(), _TOO_DEEP)
+            rows = rows.filter(arrays.to_arrow(~too_deep))
+            numbers = numbers[~too_deep]
+        batch = None
+        if fields and len(rows):
+            batch = _with_arrow(rows, None if faults else lines.data, fields)
+        if batch is None:
+            batch = _with_python(rows, numbers, fields or _Fields([("text",)], None), faults)
         batch = batch._replace(objects=rows if request.columns else None)
         yield Parsed(batch, numbers, faults, stream.consumed)
 
 
 def _too_deep(rows: pa.Array) -> arrays.Mask:
-    deep = np.zeros(len(rows), bool)
-    # A quarter of the limit apart, four { or [ turn up in any row that has more than the limit.
-    some = arrays.search(arrays.content(rows), lambda it: it | 0x20 == ord("{"), MAX_DEPTH // 4)
-    for row in np.flatnonzero(arrays.count_in(rows, some) >= 4):
-        bare = np.frombuffer(_STRING.sub("", rows[row].as_py()).encode(), np.uint8) | 0x20
-        steps = (bare == ord("{")).astype(np.int8) - (bare == ord("}"))
-        deep[row] = np.cumsum(steps, dtype=np.int32).max(initial=0) > MAX_DEPTH
-    return deep
+    too_deep = np.zeros(len(rows), bool)
+    # Setting bit 0x20 turns [ and ] into { and }. Of every MAX_DEPTH / 4 that open, one is noted,
+    # so only a row that holds four of those can be past the limit.
+    noted = arrays.search(arrays.content(rows), lambda it: it | 0x20 == ord("{"), MAX_DEPTH // 4)
+    for row in np.flatnonzero(arrays.count_in(rows, noted) >= 4):
+        without_strings = _STRING.sub("", rows[row].as_py()).encode()
+        braces = np.frombuffer(without_strings, np.uint8) | 0x20
+        steps = (braces == ord("{")).astype(np.int8) - (braces == ord("}"))
+        too_deep[row] = np.cumsum(steps, dtype=np.int32).max(initial=0) > MAX_DEPTH
+    return too_deep
 
 
 def _load(line: str) -> dict[str, Any]:
@@ -163,7 +168,7 @@ def _with_arrow(rows: pa.Array, lines: bytes | None, fields: _Fields) -> Batch |
 def _text(value: Any, keys: Keys) -> str | None:
     if isinstance(value, list | dict):
         name = ".".join(keys)
-        raise ValueError(f"{name!r} holds a list or an object, not text; pass another --text")
+        raise ValueError(f"{name!r} holds a list or an object, not text; pass another `text`")
     if value is None or value != value:
         return None
     text = value if isinstance(value, str) else json.dumps(value)
@@ -181,7 +186,7 @@ def _label(value: Any) -> Any:
 
 
 def not_a_label(value: Any) -> str:
-    return f"the label {value!r:.40} is not a name, a whole number, true or false; check --label"
+    return f"the label {value!r:.40} is not a name, a whole number, true or false; check `label`"
 
 
 def _label_array(labels: list[Any]) -> pa.Array:
@@ -196,7 +201,8 @@ def _label_array(labels: list[Any]) -> pa.Array:
 
 
 def _with_python(rows: pa.Array, numbers: Ints, fields: _Fields, faults: Faults) -> Batch:
-    texts, labels = [], []
+    texts = []
+    labels = []
     for line, number in zip(rows.to_pylist(), numbers.tolist(), strict=True):
         try:
             row = _load(line)
@@ -205,7 +211,8 @@ def _with_python(rows: pa.Array, numbers: Ints, fields: _Fields, faults: Faults)
             label = list(map(_label, label)) if isinstance(label, list) else _label(label)
         except ValueError as error:
             faults[number] = str(error)
-            text, label = [None] * len(fields.texts), None
+            text = [None] * len(fields.texts)
+            label = None
         texts.append(text)
         labels.append(label)
     columns = [pa.array([it[i] for it in texts], pa.string()) for i in range(len(fields.texts))]

@@ -102,7 +102,7 @@ def _has_header(sample: _Sample, file: str) -> bool:
         return False
     raise ValueError(
         f"{file}, line {sample.lines[0]}: can't tell whether {first[:10]} names the columns; "
-        "pass --header or --no-header"
+        "pass `header=True` or `header=False`"
     )
 
 
@@ -162,7 +162,7 @@ def _from_header(sample: _Sample, header: bool | None, file: str) -> _Sample | N
     if titles:
         raise ValueError(
             f"{file}, line {sample.lines[0]}: this looks like a title, but no header follows; "
-            "remove it, or pass --no-header if it is a row"
+            "remove it, or pass `header=False` if it is a row"
         )
     return None
 

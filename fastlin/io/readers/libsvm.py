@@ -8,20 +8,20 @@ import pyarrow.compute as pc
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Mask
-from fastlin.io.batch import Batch, Parsed, Request, filled, lines_of
+from fastlin.io.batch import Batch, Parsed, Request, lines_of, nonblank
 from fastlin.io.readers.cleaning import split_labels
 from fastlin.io.streams import Stream
 from fastlin.options import MAX_FEATURES, MAX_VALUE
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _ROW = rf"^[^\s\v:]*(\s+\d{{1,18}}:{_NUMBER})*\s*$"  # Arrow splits at \v, which \s omits.
-_MISSING = "the label is missing; give the row one, or allow none with --label-separator ','"
+_MISSING = "the label is missing; give the row one, or allow none with `label_separator=','`"
 
 
 def read_libsvm(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
     separator = request.options.label_separator
     for lines, faults in lines_of(stream, request.options.encoding):
-        rows, numbers = filled(lines)
+        rows, numbers = nonblank(lines)
         if b"#" in lines.data or b"qid:" in lines.data:
             rows = pc.replace_substring_regex(rows, r"\s*#.*|\sqid:\d+", "")
             some = np.diff(arrays.offsets(rows)) > 0

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints
-from fastlin.io.batch import Batch, Faults, Parsed, Request, filled, lines_of, undecodable
+from fastlin.io.batch import Batch, Faults, Parsed, Request, lines_of, nonblank, undecodable
 from fastlin.io.sources import documents
 from fastlin.io.streams import MAX_ROW_BYTES, PIECE_BYTES, TOO_LONG, Stream, open_stream, shown
 
@@ -20,7 +20,7 @@ _SPACES = ("\u00a0".encode(), "\u3000".encode())  # Those that keyboards type, b
 
 def read_lines(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
     if request.labelled:
-        raise ValueError(f"{stream.name}: plain lines have no labels; pass another --format")
+        raise ValueError(f"{stream.name}: plain lines have no labels; pass another `format`")
     for lines, faults in lines_of(stream, request.options.encoding):
         texts = lines.strings()
         batch = Batch(texts, columns=pa.table([texts], ["text"]) if request.columns else None)
@@ -29,7 +29,7 @@ def read_lines(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed
 
 def read_fasttext(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
     for lines, faults in lines_of(stream, request.options.encoding):
-        rows, numbers = filled(lines)
+        rows, numbers = nonblank(lines)
         texts, labels = _take_labels(rows)
         if request.labelled is not False:
             bare = numbers[np.diff(arrays.offsets(labels)) == 0].tolist()
