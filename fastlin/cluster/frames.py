@@ -12,7 +12,8 @@ def partitions(examples: Examples) -> list[Any]:
     after a step that orders rows at random, a text would get another's label.
     """
     columns = [examples.data, examples.labels]
-    columns += [] if examples.weights is None else [examples.weights]
+    if examples.weights is not None:
+        columns.append(examples.weights)
     _check(columns)
     together = columns[0].map_partitions(
         _together, *columns[1:], meta=(None, object), enforce_metadata=False, align_dataframes=False

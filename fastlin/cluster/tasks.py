@@ -34,7 +34,9 @@ class Tasks:
 
     def __init__(self, client: Any) -> None:
         check_cluster(client)
-        self.client, self._run, self._numbers = client, secrets.token_hex(8), count()
+        self.client = client
+        self._run = secrets.token_hex(8)
+        self._numbers = count()
         self._depths: WeakKeyDictionary[Future, int] = WeakKeyDictionary()
         sizes = sorted(client.nthreads().items())
         turns = range(max(size for _, size in sizes))
@@ -76,13 +78,14 @@ class Tasks:
         """
         number = next(self._numbers)
         depth = 1 + max((self._depths.get(it, 0) for it in inputs if it), default=0)
+        rank = _URGENT if name == "share" else depth
         future = self.client.submit(
             partial(_checked, fastlin.__version__, function),
             *inputs,
             key=(f"fastlin-{name}-{self._run}", number),
             workers=worker,
             allow_other_workers=worker is not None,
-            priority=(_URGENT if name == "share" else depth) * 2**32 - number,
+            priority=rank * 2**32 - number,  # Within a rank, in the order of submission.
         )
         return Held(self.own(future, depth), worker)
 
@@ -96,10 +99,10 @@ class Tasks:
         """Merge neighbours in a tree whose shape, and so whose rounding, is always the same."""
         while len(parts) > 1:
             groups = [parts[at : at + _BRANCHES] for at in range(0, len(parts), _BRANCHES)]
-            parts = [
-                self.submit(name, group[k % len(group)].worker, function, *(f for f, _ in group))
-                for k, group in enumerate(groups)
-            ]
+            parts = []
+            for k, group in enumerate(groups):
+                worker = group[k % len(group)].worker  # Taking turns spreads the merges.
+                parts.append(self.submit(name, worker, function, *(it.future for it in group)))
         return parts[0]
 
     def follow(
@@ -110,9 +113,12 @@ class Tasks:
         Of several errors, that of the first place is raised, as it would be on one machine.
         """
         places = {future: place for place, future in enumerate(futures)}
-        coming, failure = as_completed(futures, loop=self.client.loop), None
+        coming = as_completed(futures, loop=self.client.loop)
+        failure = None
         while places:
-            if (place := places.pop(future := next(coming), None)) is None:
+            future = next(coming)
+            place = places.pop(future, None)
+            if place is None:  # It was withdrawn.
                 continue
             if error := future.exception():
                 failure = error

@@ -48,15 +48,17 @@ class FeatureHasher(feature_extraction.FeatureHasher):
 
     def _sum_values(self, rows: Iterable[Any]) -> Any:
         indices: list[Array] = [np.empty(0, np.uint32)]
-        values, indptrs = [np.empty(0, self.dtype)], []
+        values = [np.empty(0, self.dtype)]
+        indptrs = []
         for names, given, ends in _gather(iter(rows), self.input_type == "dict"):
             numbers = _numbers(names, given)
             indptr: Array = np.fromiter(ends, np.int64, len(ends))
             if not numbers.all():
                 kept = numbers != 0
-                names, numbers = list(compress(names, kept.tobytes())), numbers[kept]
+                names = list(compress(names, kept.tobytes()))
+                numbers = numbers[kept]
                 indptr = pointers(kept)[indptr]
-            keys = name_keys(names, self.n_features)
+            keys = name_keys(names, self.n_features)  # A bucket, and then one bit for the sign.
             if self.alternate_sign:
                 numbers = numbers * (1.0 - 2.0 * (keys & 1))
             indices.append(keys >> 1)
@@ -82,8 +84,8 @@ def _gather(rows: Iterator[Any], dicts: bool) -> Iterator[tuple[list[Any], list[
                 for name, value in row.items() if dicts else row:
                     names.append(name)
                     values.append(value)
-            indptr.append(size := len(names))
-            if size > NAMES_AT_ONCE:
+            indptr.append(len(names))
+            if indptr[-1] > NAMES_AT_ONCE:
                 break
         if len(indptr) == 1:
             return
@@ -92,7 +94,9 @@ def _gather(rows: Iterator[Any], dicts: bool) -> Iterator[tuple[list[Any], list[
 
 def _numbers(names: list[Any], values: list[Any]) -> Array:
     """The values as floats. One that is a string is joined to its name, and counts as 1."""
-    numbers, separator = np.empty(len(values)), "="
-    if (done := read_values(id(names), id(values), id(separator), numbers)) < len(values):
+    numbers = np.empty(len(values))
+    separator = "="
+    done = read_values(id(names), id(values), id(separator), numbers)
+    if done < len(values):
         raise TypeError(f"feature {names[done]!r} must be a number or a str, not {values[done]!r}")
     return numbers

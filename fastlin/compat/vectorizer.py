@@ -21,7 +21,7 @@ from fastlin.compat.matrices import (
 )
 from fastlin.dataset.blocks import pointers
 from fastlin.dataset.labels import is_missing
-from fastlin.features.hashing import filled
+from fastlin.features.hashing import NO_NGRAMS, filled
 from fastlin.features.texts import check_column, chunks, not_text, to_utf8
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
@@ -89,12 +89,27 @@ class HashingVectorizer(text.HashingVectorizer, auto_wrap_output_keys=None):  # 
         return analyzers.Analyzer(analyzers.WORD, _inside(words=True), stop_words)
 
     def _count_in_kernels(self, X: Iterable[Any], analyzer: analyzers.Analyzer) -> Iterator[Csr]:
-        sizes, off = (int(self.ngram_range[0]), int(self.ngram_range[1])), (1, 0)
-        ranges = (*sizes, *off) if self.analyzer == "word" else (*off, *sizes)
-        decode, preprocess = self.decode, self.build_preprocessor()
-        plain = self.input == "content" and not self.preprocessor and not self.strip_accents
-        plain = plain and self._is_stock("decode", "build_preprocessor")
-        hashing = Hashing(int(self.n_features), *ranges, int(plain and self.lowercase), 0, 0)
+        decode = self.decode
+        preprocess = self.build_preprocessor()
+        plain = (  # Nothing is done to a string but lowering its case.
+            self.input == "content"
+            and not self.preprocessor
+            and not self.strip_accents
+            and self._is_stock("decode", "build_preprocessor")
+        )
+        by_words = self.analyzer == "word"
+        word_low, word_high = self.ngram_range if by_words else NO_NGRAMS
+        char_low, char_high = NO_NGRAMS if by_words else self.ngram_range
+        hashing = Hashing(
+            buckets=int(self.n_features),
+            word_low=int(word_low),
+            word_high=int(word_high),
+            char_low=int(char_low),
+            char_high=int(char_high),
+            lowercase=int(plain and self.lowercase),
+            whitespace=0,
+            binary=0,
+        )
 
         def prepare(document: Any) -> Any:
             if plain and type(document) is str and document.isascii():
@@ -107,7 +122,7 @@ class HashingVectorizer(text.HashingVectorizer, auto_wrap_output_keys=None):  # 
             analyzers.list_keys(analyzer, addresses, sizes, hashing, scratch, X)
             count(X, self.n_features, self.alternate_sign, scratch.slots)
 
-        return filled(chunks(_apply(prepare, X)), hashing, fill, None)
+        return filled(chunks(_apply(prepare, X)), hashing, fill, n_jobs=None)
 
 
 def _apply(function: Callable[[Any], Any], documents: Iterable[Any]) -> Iterator[Any]:

@@ -18,12 +18,22 @@ from fastlin.options import HashOptions
 from fastlin.threads import imap, thread_count
 
 HASH_VERSION = 1
+NO_NGRAMS = (1, 0)  # An empty range of lengths.
 
 
 def settings(options: HashOptions) -> Hashing:
-    words, characters = options.ngram_range or (1, 0), options.char_ngram_range or (1, 0)
-    flags = options.lowercase, options.tokenizer == "whitespace", options.binary
-    return Hashing(*map(int, (options.n_features, *words, *characters, *flags)))
+    word_low, word_high = options.ngram_range or NO_NGRAMS
+    char_low, char_high = options.char_ngram_range or NO_NGRAMS
+    return Hashing(  # Plain integers: any other type would compile the kernels again.
+        buckets=int(options.n_features),
+        word_low=int(word_low),
+        word_high=int(word_high),
+        char_low=int(char_low),
+        char_high=int(char_high),
+        lowercase=int(options.lowercase),
+        whitespace=int(options.tokenizer == "whitespace"),
+        binary=int(options.binary),
+    )
 
 
 def most_entries(hashing: Hashing, size: int, rows: int = 1) -> int:
@@ -42,11 +52,17 @@ class Workspace:
     _idle: ClassVar["deque[Workspace]"] = deque(maxlen=32)
 
     def __init__(self, longest: int, row_entries: int, entries: int) -> None:
-        self.longest, self.row_entries, self.entries = longest, row_entries, entries
-        room = (3 * longest + MARGIN + BLOCK - 1) & -BLOCK  # Normalising can triple a text.
-        slots, empty = 3 << (row_entries + WIDE).bit_length(), partial(aligned, np.empty)
+        self.longest = longest
+        self.row_entries = row_entries
+        self.entries = entries
+        room = 3 * longest + MARGIN  # Normalising can triple a text.
+        room += -room % BLOCK
+        slots = 3 << (row_entries + WIDE).bit_length()
+        empty = partial(aligned, np.empty)
         self.scratch = Scratch(
-            empty((4, room), np.uint8), empty((3, room), np.uint32), empty((slots,), np.uint32)
+            bytes=empty((4, room), np.uint8),
+            words=empty((3, room), np.uint32),
+            slots=empty((slots,), np.uint32),
         )
         self.indices = empty((entries + WIDE,), np.uint32)
         self.values = empty((entries + WIDE,), np.float32)
@@ -59,15 +75,23 @@ class Workspace:
         try:
             idle = cls._idle.pop()
         except IndexError:
-            idle = cls(20_000, 2**16, 2**16)
+            idle = cls(longest=20_000, row_entries=2**16, entries=2**16)
         if idle.longest >= longest and idle.row_entries >= row_entries and idle.entries >= entries:
             return idle
-        needs = (idle.longest, longest), (idle.row_entries, row_entries), (idle.entries, entries)
-        return cls(*(has if has >= need else need * 5 // 4 for has, need in needs))
+        return cls(
+            longest=_grown(idle.longest, longest),
+            row_entries=_grown(idle.row_entries, row_entries),
+            entries=_grown(idle.entries, entries),
+        )
 
     def release(self) -> None:
         if self.longest < 2**20:
             self._idle.append(self)
+
+
+def _grown(size: int, needed: int) -> int:
+    """A buffer that must grow gets a quarter to spare, so that it seldom grows again."""
+    return size if size >= needed else needed * 5 // 4
 
 
 def filled(
@@ -88,7 +112,8 @@ def filled(
         entries = most_entries(hashing, int(sizes.sum()), chunk.rows)
         room = direct.room(entries + WIDE) if direct else None
         space = Workspace.take(hashing, int(sizes.max()), 0 if room else entries)
-        X = Csr(np.empty(chunk.rows + 1, np.int64), *(room or (space.indices, space.values)))
+        indices, values = room or (space.indices, space.values)
+        X = Csr(np.empty(chunk.rows + 1, np.int64), indices, values)
         fill(addresses, sizes, hashing, space.scratch, X)
         return space, Csr(X.indptr, X.indices[: X.indptr[-1]], X.values[: X.indptr[-1]])
 

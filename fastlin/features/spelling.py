@@ -16,8 +16,9 @@ class Spelling:
         data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
         space = Workspace.take(hashing, len(data))
         count, tokens = trace_text(data, hashing, space.scratch, space.indices)
-        self.buckets, self._hashing = space.indices[:count].copy(), hashing
-        self._spans = space.scratch.words[:2, :tokens].copy()
+        self.buckets = space.indices[:count].copy()
+        self._hashing = hashing
+        self._spans = space.scratch.words[:2, :tokens].copy()  # Each token's start and end.
         self._folded = space.scratch.bytes[1, : self._spans.max(initial=0)].tobytes()
         space.release()
 
@@ -34,7 +35,9 @@ class Spelling:
         """The n-gram of `buckets[at]`, and the tokens that it covers."""
         count = self._spans.shape[1]
         for n in range(self._hashing.word_low, self._hashing.word_high + 1):
-            first, many = (0, count) if n == 1 else (-1, max(count + 3 - n, 0))
+            # Longer n-grams also take in a mark at each end of the text.
+            first = 0 if n == 1 else -1
+            many = count if n == 1 else max(count + 3 - n, 0)
             if at < many:
                 covered = range(first + at, first + at + n)
                 inside = range(max(covered.start, 0), min(covered.stop, count))
@@ -44,10 +47,9 @@ class Spelling:
             if at < ends[-1]:
                 k = int(np.searchsorted(ends, at, "right")) - 1
                 word, tokens = self._words[k]
-                return (
-                    f"[{(word if n == 1 else f' {word} ')[at - ends[k] : at - ends[k] + n]}]",
-                    tokens,
-                )
+                padded = word if n == 1 else f" {word} "
+                start = at - ends[k]
+                return f"[{padded[start : start + n]}]", tokens
             at -= ends[-1]
         raise IndexError(at)
 
