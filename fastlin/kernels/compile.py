@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import serialize, types
+from numba.core import event, serialize, types
 from numba.core.caching import CompileResultCacheImpl, NullCache
 from numba.extending import overload_method
 
@@ -71,6 +71,25 @@ def _bridge(name: str, parameters: tuple[str, ...]) -> None:
     plain = [Parameter(each, Parameter.POSITIONAL_OR_KEYWORD) for each in parameters]
     choose.__signature__ = Signature(plain)  # type: ignore[attr-defined]
     overload_method(types.BaseNamedTuple, name, jit_options=_INLINE, strict=False)(choose)
+
+
+def on_first_compile(action: Callable[[], None]) -> None:
+    """Call `action` once, if a kernel turns out not to be in the cache."""
+    event.register("numba:compile", _FirstCompile(action))
+
+
+class _FirstCompile(event.Listener):  # type: ignore[misc]
+    def __init__(self, action: Callable[[], None]) -> None:
+        self._action = action
+        self._called = False
+
+    def on_start(self, details: Any) -> None:
+        if not self._called:
+            self._called = True
+            self._action()
+
+    def on_end(self, details: Any) -> None:
+        pass
 
 
 def _digest(content: bytes) -> str:

@@ -10,10 +10,12 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import pytest
 from corpora import ROOT, command, run, topics, write_jsonl
 
 import fastlin
+from fastlin.kernels.compile import on_first_compile
 
 KILLS = int(3 * float(os.environ.get("FASTLIN_FUZZ", 1))) or 1
 TEXTS, LABELS = topics(30_000)
@@ -178,6 +180,14 @@ def test_an_upgrade_under_a_live_process_poisons_no_cache(tmp_path, imported):
         assert answer(upgrade, load) == 22
         module.write_text(old)
         assert answer(load) == 1
+
+
+def test_compiling_is_announced_once():
+    calls = []
+    on_first_compile(lambda: calls.append("compiling"))
+    assert calls == []
+    assert [numba.njit(lambda: 1)(), numba.njit(lambda: 2)()] == [1, 2]
+    assert calls == ["compiling"]
 
 
 def test_the_compile_cache_survives_a_race_damage_and_an_upgrade(tmp_path):

@@ -157,7 +157,9 @@ def flags_outside_cli(trees):
 
 def numba_outside_kernels(trees):
     """Neither Numba, nor the decorators that compile with it."""
-    compilers = re.compile(r"(numba|llvmlite)\b|fastlin\.kernels\.compile\b(?!\.bound$)")
+    compilers = re.compile(
+        r"(numba|llvmlite)\b|fastlin\.kernels\.compile\b(?!\.(bound|on_first_compile)$)"
+    )
     for path, tree in trees.items():
         if package_of(path) != "kernels":
             yield from ((path, line) for line, name in imports(path, tree) if compilers.match(name))
