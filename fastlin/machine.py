@@ -25,18 +25,19 @@ def usable_cores() -> int:
 @cache
 def usable_memory() -> int:
     """The least of the machine's memory, its control groups' limits and `ulimit`'s, in bytes."""
-    import psutil
+    if sys.platform == "win32":
+        import psutil  # Only here, since importing it adds to every short run.
 
-    limits = [int(psutil.virtual_memory().total)]
+        return int(psutil.virtual_memory().total)
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _control_groups("memory"):
         for name in "memory.max", "memory.high", "memory.limit_in_bytes":
             limits += _numbers(group / name)
-    if sys.platform != "win32":
-        import resource
-
-        for kind in resource.RLIMIT_AS, resource.RLIMIT_DATA:
-            soft_limit, _ = resource.getrlimit(kind)
-            limits.append(soft_limit)
+    for kind in resource.RLIMIT_AS, resource.RLIMIT_DATA:
+        soft_limit, _ = resource.getrlimit(kind)
+        limits.append(soft_limit)
     return min(limit for limit in limits if limit > 0)  # No limit is written as -1.
 
 

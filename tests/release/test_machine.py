@@ -32,7 +32,7 @@ def contain(tmp_path, monkeypatch):
     monkeypatch.setattr(machine, "_MEMBERSHIPS", tmp_path / "memberships")
     monkeypatch.setattr(machine, "_CGROUPS", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=64 * GB))
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 64, "SC_PAGE_SIZE": GB}.get)
     monkeypatch.setattr(resource, "getrlimit", lambda _: (resource.RLIM_INFINITY,) * 2)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     yield contain
@@ -56,6 +56,13 @@ def contain(tmp_path, monkeypatch):
 def test_memory(contain, memberships, files, gigabytes):
     contain(memberships, files)
     assert machine.usable_memory() == gigabytes * GB
+
+
+def test_memory_on_windows(contain, monkeypatch):
+    contain(None, {})
+    monkeypatch.setattr(machine, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=8 * GB))
+    assert machine.usable_memory() == 8 * GB
 
 
 @pytest.mark.parametrize("kind", [resource.RLIMIT_AS, resource.RLIMIT_DATA])
