@@ -33,7 +33,8 @@ def table(rows: Sequence[Sequence[Any]], numbers: bool = True) -> str:
 
 def report_skipped(source: Any) -> None:
     if source.skipped:
-        say(f"warning: skipped {source.skipped:,} bad row{'s' * (source.skipped > 1)}:")
+        rows = "row" if source.skipped == 1 else "rows"
+        say(f"warning: skipped {source.skipped:,} bad {rows}:")
         for problem in source.problems:
             say(f"  {problem}")
 

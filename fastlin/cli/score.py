@@ -3,7 +3,7 @@
 import hashlib
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -13,6 +13,10 @@ from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_mod
 from fastlin.cli.output import report_skipped, show
 from fastlin.cli.wording import options_as_flags
 from fastlin.io.options import ReadOptions, WriteOptions
+
+if TYPE_CHECKING:
+    from fastlin.io.corpus import Corpus
+    from fastlin.io.jobs.shards import ScoreBatch, Summary
 
 
 @with_flags(Input=[ReadOptions], Output=[WriteOptions])
@@ -44,26 +48,37 @@ def predict(
     """Print each row's label and probability, or write the rows with them."""
     from fastlin.model.predictions import Predictor
 
-    corpus, writing = _open_rows(files or ["-"], given), chosen(WriteOptions, given)
+    corpus = _open_rows(files or ["-"], given)
+    write_options = chosen(WriteOptions, given)
     predictor = Predictor(open_model(model, n_jobs), top_k, threshold, keep)
     if output is None:
-        if stray := [*writing, *["keep"] * (keep is not None), *["scheduler"] * bool(scheduler)]:
-            raise ValueError(f"{flag(stray[0])} needs -o, with a file or a folder to write rows to")
-        return _print_lines(corpus, predictor, as_json)
+        _refuse_without_output(write_options | {"keep": keep, "scheduler": scheduler or None})
+        _print_lines(corpus, predictor, as_json)
+        return
     if Path(output).is_file():
         check_output(Path(output), model)
     with open(model, "rb") as file:
-        mark = repr((hashlib.file_digest(file, "sha256").hexdigest(), top_k, threshold, keep))
-    summary = _write_rows(corpus, output, predictor, WriteOptions(**writing), mark, scheduler)
+        model_digest = hashlib.file_digest(file, "sha256").hexdigest()
+    summary = _write_rows(
+        corpus,
+        output,
+        predictor,
+        options=WriteOptions(**write_options),
+        fingerprint=repr((model_digest, top_k, threshold, keep)),
+        scheduler=scheduler,
+    )
     report_skipped(summary)
     if output != "-":
-        text = f"Scored {summary.rows:,} rows and kept {summary.kept:,}."
-        text += f" Files written: {summary.written:,}; already done: {summary.reused:,}."
-        problems = [options_as_flags(problem) for problem in summary.problems]
-        show(summary._asdict() | {"problems": problems}, as_json, text)
+        _show_summary(summary, as_json)
 
 
-def _open_rows(files: list[str], given: dict[str, Any]) -> Any:
+def _refuse_without_output(options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ValueError(f"{flag(name)} needs -o, with a file or a folder to write rows to")
+
+
+def _open_rows(files: list[str], given: dict[str, Any]) -> "Corpus":
     try:
         return open_corpus(files, given)
     except FileNotFoundError as error:
@@ -72,7 +87,7 @@ def _open_rows(files: list[str], given: dict[str, Any]) -> Any:
         raise
 
 
-def _print_lines(corpus: Any, predictor: Any, as_json: bool) -> None:
+def _print_lines(corpus: "Corpus", predictor: Any, as_json: bool) -> None:
     from fastlin.io.corpus import batches, disk_size
 
     size = disk_size(corpus)
@@ -85,16 +100,33 @@ def _print_lines(corpus: Any, predictor: Any, as_json: bool) -> None:
 
 
 def _write_rows(
-    corpus: Any, output: str, scorer: Any, options: WriteOptions, mark: str, scheduler: str | None
-) -> Any:
+    corpus: "Corpus",
+    output: str,
+    score_batch: "ScoreBatch",
+    *,
+    options: WriteOptions,
+    fingerprint: str,
+    scheduler: str | None,
+) -> "Summary":
     from fastlin.cluster import runner
     from fastlin.io.corpus import disk_size
-    from fastlin.io.jobs.shards import run_here, score_shards
+    from fastlin.io.jobs.shards import score_shards
 
     with (
         open_cluster(scheduler) as client,
         progress.shown(output != "-"),
         progress.reading("Scoring", disk_size(corpus)) as advance,
     ):
-        run = runner(client, advance) if client else run_here
-        return score_shards(corpus, output, scorer, options, mark, advance, run)
+        run = runner(client, advance) if client else None
+        return score_shards(
+            corpus, output, score_batch, options, fingerprint, on_batch=advance, run=run
+        )
+
+
+def _show_summary(summary: "Summary", as_json: bool) -> None:
+    text = (
+        f"Scored {summary.rows:,} rows and kept {summary.kept:,}. "
+        f"Files written: {summary.written:,}; already done: {summary.reused:,}."
+    )
+    problems = [options_as_flags(problem) for problem in summary.problems]
+    show(summary._asdict() | {"problems": problems}, as_json, text)

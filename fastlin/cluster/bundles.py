@@ -13,7 +13,7 @@ from fastlin.io.corpus import MAX_PROBLEMS, Corpus, batches, options_of, shards,
 from fastlin.io.streams import shown
 
 _BUNDLE_BYTES = 2**25  # Small files share a task up to this size,
-_TURNS = 8  # as long as each thread gets this many tasks.
+_TASKS_PER_THREAD = 8  # as long as each thread gets this many tasks.
 
 
 class Counts(NamedTuple):
@@ -29,22 +29,26 @@ class Counts(NamedTuple):
 def record(corpus: Corpus, counts: Iterable[Counts]) -> None:
     """Leave the corpus as if it had been read here."""
     rows, skipped, problems = zip(*counts, strict=True)
-    corpus.rows, corpus.skipped = sum(rows), sum(skipped)
+    corpus.rows = sum(rows)
+    corpus.skipped = sum(skipped)
     corpus.problems = [problem for some in problems for problem in some][:MAX_PROBLEMS]
 
 
 def refuse_pipes(corpus: Corpus) -> None:
-    if pipe := next((it for it in sources_of(corpus) if it.is_pipe()), None):
-        raise ValueError(f"workers can't read {shown(pipe.path)}; save it to a file that they see")
+    for source in sources_of(corpus):
+        if source.is_pipe():
+            name = shown(source.path)
+            raise ValueError(f"workers can't read {name}; save it to a file that they see")
 
 
 def bundles(tasks: Tasks, corpus: Corpus) -> list[Corpus]:
     refuse_pipes(corpus)
-    sources, options = [sources_of(shard)[0] for shard in shards(corpus)], options_of(corpus)
+    sources = [sources_of(shard)[0] for shard in shards(corpus)]
+    options = options_of(corpus)
     peek = partial(_label_type, Corpus(sources, options))
     label_type = tasks.submit("peek", tasks.worker(0), peek).future.result()
     *starts, total = accumulate((source.size() or 0 for source in sources), initial=0)
-    size = min(_BUNDLE_BYTES, total // (_TURNS * len(tasks.threads)) + 1)
+    size = min(_BUNDLE_BYTES, total // (_TASKS_PER_THREAD * len(tasks.threads)) + 1)
     runs = groupby(zip(starts, sources, strict=True), lambda pair: pair[0] // size)
     return [Corpus([source for _, source in run], options, label_type) for _, run in runs]
 
@@ -54,6 +58,7 @@ def _label_type(corpus: Corpus) -> Any:
     with closing(batches(corpus, labelled=True)) as found:
         for batch in found:
             labels: Any = batch.labels
-            if len(values := labels.flatten() if pa.types.is_list(labels.type) else labels):
+            values = labels.flatten() if pa.types.is_list(labels.type) else labels
+            if len(values):
                 return values.type
     return None

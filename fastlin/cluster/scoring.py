@@ -9,8 +9,8 @@ from fastlin.cluster.bundles import Counts, bundles, record, refuse_pipes
 from fastlin.cluster.tasks import Tasks
 from fastlin.evaluation.metrics import Evaluation, count_corpus
 from fastlin.io.corpus import Corpus, disk_size
-from fastlin.io.jobs.plan import STDOUT, Job, prepare
-from fastlin.io.jobs.shards import OnBatch, Scorer, Summary, Work
+from fastlin.io.jobs.plan import STDOUT, Job, prepare_outputs
+from fastlin.io.jobs.shards import OnBatch, ScoreBatch, Summary, run_job
 from fastlin.io.sources import Source
 from fastlin.model.model import Model
 
@@ -37,30 +37,31 @@ def evaluate(client: object, model: Model, corpus: Corpus) -> Evaluation:
     return evaluation
 
 
-def _write(work: Work, job: Job, scorer: Scorer) -> Summary:
-    return work(job._replace(corpus=copy.copy(job.corpus)), scorer)
+def _run_job(job: Job, score_batch: ScoreBatch) -> Summary:
+    """Reading changes a corpus's counts, and Dask may run a task again with the same job."""
+    return run_job(job._replace(corpus=copy.copy(job.corpus)), score_batch)
 
 
 def run(
-    client: object, on_batch: OnBatch | None, work: Work, jobs: Sequence[Job], scorer: Scorer
+    client: object, on_batch: OnBatch | None, jobs: Sequence[Job], score_batch: ScoreBatch
 ) -> list[Summary]:
     for job in jobs:
         refuse_pipes(job.corpus)
         if job.path == STDOUT or Source(job.path, "").is_pipe():
-            raise ValueError("workers can't write to a pipe or a terminal; give -o a folder")
+            raise ValueError("workers can't write to a pipe or a terminal; give `output` a folder")
     if not jobs:
         return []
 
-    def tell(k: int, summary: Summary) -> None:
+    def on_finished(k: int, summary: Summary) -> None:
         if on_batch:
             on_batch(summary.rows, disk_size(jobs[k].corpus) or 0)
 
     with Tasks(client) as tasks:
-        shared = tasks.share(scorer)
+        shared = tasks.share(score_batch)
         futures = [
-            tasks.submit("score", tasks.worker(k), partial(_write, work, job), shared).future
+            tasks.submit("score", tasks.worker(k), partial(_run_job, job), shared).future
             for k, job in enumerate(jobs)
         ]
-        summaries = tasks.collect(futures, tell)
-    prepare(list(jobs))  # A worker that died has left part of a file.
+        summaries = tasks.collect(futures, on_finished)
+    prepare_outputs(jobs)  # A worker that died has left part of a file.
     return summaries

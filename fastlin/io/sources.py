@@ -101,8 +101,8 @@ def _holds_classes(folder: str, files: list[Path]) -> bool:
             return False
     if loose := next((path for path in files if path.parent == Path(folder)), None):
         raise ValueError(
-            f"{shown(str(loose))} is in no class's folder; pass --format folders to leave such "
-            "files out, or --format lines to read every file's lines"
+            f"{shown(str(loose))} is in no class's folder; pass `format='folders'` to leave "
+            "such files out, or `format='lines'` to read every file's lines"
         )
     return True
 
@@ -110,13 +110,14 @@ def _holds_classes(folder: str, files: list[Path]) -> bool:
 def _in_folder(folder: str, format: str | None) -> list[Source]:
     files = [path for path in _walk(Path(folder)) if not _NOT_SHARD.fullmatch(path.name)]
     if format == "folders" or (format is None and _holds_classes(folder, files)):
-        sources = [Source(folder, Path(folder).resolve().name, folder)] * any(documents(folder))
-    else:
-        sources = [Source(str(it), str(it.relative_to(folder)), folder) for it in files]
-    if not sources:
-        hint = "; if its folders are classes, pass --format folders" * any(documents(folder))
-        raise FileNotFoundError(f"{shown(folder)}: the folder holds no files to read{hint}")
-    return sources
+        if any(documents(folder)):
+            return [Source(folder, Path(folder).resolve().name, folder)]
+    elif files:
+        return [Source(str(file), str(file.relative_to(folder)), folder) for file in files]
+    problem = f"{shown(folder)}: the folder holds no files to read"
+    if any(documents(folder)):
+        problem += "; if its folders are classes, pass `format='folders'`"
+    raise FileNotFoundError(problem)
 
 
 def _expand(path: str, format: str | None) -> list[Source]:

@@ -29,7 +29,7 @@ _FOREIGN = {
     "compressed with xz or lz4; use gzip, zstd or bzip2": rb"\xfd7zXZ|\x04\x22\x4d\x18",
     "a tar archive; unpack it": rb"(?s).{257}ustar(\x0000|  \x00)",
     "Parquet, which can't be read from a pipe, compressed whole or as text": rb"PAR1\x15",
-    "not UTF-8; if it is UTF-16, pass --encoding utf-16": rb"\xff\xfe|\xfe\xff|\0?([^\0]\0){4}",
+    "not UTF-8; if it is UTF-16, pass `encoding='utf-16'`": rb"\xff\xfe|\xfe\xff|\0?([^\0]\0){4}",
 }
 
 # What doesn't decode becomes invalid UTF-8, so that one check finds its row in every encoding.
@@ -161,7 +161,8 @@ class Stream:
             for text in codecs.iterdecode(blocks, encoding, "fastlin"):
                 yield text.encode("utf-8", "surrogatepass")
         except UnicodeError as error:
-            raise ValueError(f"{self.name} is not {encoding} ({error}); check --encoding") from None
+            problem = f"{self.name} is not {encoding} ({error})"
+            raise ValueError(f"{problem}; check `encoding`") from None
 
 
 def _ends_lines_with_cr(head: bytes, whole: bool) -> bool:

@@ -87,7 +87,7 @@ def test_a_worker_that_dies_while_writing_loses_no_row(client, model, sorted_sha
 
 
 def test_workers_cannot_write_to_standard_output(client, model, sorted_shards):
-    with pytest.raises(ValueError, match="give -o a folder"):
+    with pytest.raises(ValueError, match="give `output` a folder"):
         score(sorted_shards, "-", labeller(model), runner(client))
 
 

@@ -13,7 +13,7 @@ import pytest
 import fastlin
 from fastlin import read
 from fastlin.io.corpus import disk_size
-from fastlin.io.jobs.shards import Scored, Summary, score_shards
+from fastlin.io.jobs.shards import Scored, Summary, run_here, score_shards
 from fastlin.io.options import WriteOptions
 
 
@@ -163,10 +163,9 @@ def test_progress_adds_up_with_reused_shards_too():
 
 
 def test_jobs_can_run_in_another_process_and_folder(monkeypatch, tmp_path):
-    def run(work, jobs, scorer):
+    def run(jobs, score_batch):
         monkeypatch.chdir("in")
-        calls = pickle.loads(pickle.dumps([(work, job, scorer) for job in jobs]))
-        return [function(*arguments) for function, *arguments in calls]
+        return run_here(*pickle.loads(pickle.dumps((jobs, score_batch))))
 
     summary = score_shards(read("in"), "out", length, WriteOptions(), "", lambda *_: None, run)
     assert summary.written == len(files(tmp_path / "out")) == 3

@@ -98,7 +98,7 @@ def test_formulas_are_escaped_in_csv_alone():
 
 
 def test_plain_tsv_refuses_a_line_break_and_leaves_nothing(tmp_path):
-    with pytest.raises(ValueError, match=r"'text' holds a tab or a line break.*--quoted"):
+    with pytest.raises(ValueError, match=r"'text' holds a tab or a line break.*`quoted=True`"):
         convert("a.jsonl", jsonl([{"text": "a\nb"}]), "b.tsv")
     assert [path.name for path in tmp_path.iterdir()] == ["a.jsonl"]
 
@@ -169,7 +169,7 @@ def test_chosen_columns(source):
     output = convert(source, content, "b.jsonl", columns=["meta.url", "id"])
     assert parsed(output) == [{"meta.url": "u", "ID": 7} | SCORES]
     assert parsed(convert(source, content, "b.jsonl", columns=[])) == [SCORES]
-    with pytest.raises(ValueError, match=r"no column 'nope'.*'meta'.*--columns"):
+    with pytest.raises(ValueError, match=r"no column 'nope'.*'meta'.*columns"):
         convert(source, content, "b.jsonl", columns=["nope"])
 
 

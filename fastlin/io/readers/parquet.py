@@ -46,7 +46,7 @@ def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
             raise
         except (OSError, UnicodeError, KeyError, pa.ArrowException) as error:
             problem = f"the file is cut off, damaged or not Parquet ({str(error).strip()!r:.200})"
-            raise OSError(f"{shown(path)}: {problem}; get it again, or check --format") from None
+            raise OSError(f"{shown(path)}: {problem}; get it again, or check `format`") from None
 
 
 def _partition(path: str, stored: list[str], request: Request) -> dict[str, str | None]:
@@ -62,18 +62,21 @@ def _partition(path: str, stored: list[str], request: Request) -> dict[str, str 
                 return {key: None if value == _NULL_PARTITION else value}
             if request.labelled is not False:
                 doubt = f"labels are read from the column {rival!r}, not from the {key}= folders"
-                warnings.warn(f"{doubt}; pass --label to choose", stacklevel=1)
+                warnings.warn(f"{doubt}; pass `label` to choose", stacklevel=1)
     return {}
 
 
 def _read(file: pq.ParquetFile, size: int, path: str, request: Request) -> Iterator[Parsed]:
-    name, moved = shown(path), _partition(path, file.schema_arrow.names, request)
+    name = shown(path)
+    moved = _partition(path, file.schema_arrow.names, request)
     keys = [*leaves(file.schema_arrow), *((key,) for key in moved)]
     texts, label = choose([".".join(it) for it in keys], request, name)
     used = [keys[i][0] for i in [*texts, label] if i is not None and keys[i][0] not in moved]
-    done, total = 0, file.metadata.num_rows
+    done = 0
+    total = file.metadata.num_rows
     for table in tables(file, None if request.columns else list(dict.fromkeys(used)), name):
-        places, done = done + 1 + np.arange(len(table)), done + len(table)
+        places = done + 1 + np.arange(len(table))
+        done += len(table)
         faults: Faults = {}
         whole = table
         for key, value in moved.items():
@@ -92,7 +95,7 @@ def _text(table: pa.Table, keys: Keys, places: arrays.Ints, faults: Faults, name
     column = nested(table, keys)
     column = column.storage if isinstance(column, pa.ExtensionArray) else column
     if pa.types.is_nested(column.type):
-        raise ValueError(f"{name}: {'.'.join(keys)!r} holds lists, not text; pass another --text")
+        raise ValueError(f"{name}: {'.'.join(keys)!r} holds lists, not text; pass another `text`")
     if pa.types.is_dictionary(column.type):
         column = column.dictionary.cast(pa.large_binary()).take(column.indices)
     texts = column.cast(options=pc.CastOptions(pa.string(), allow_invalid_utf8=True))

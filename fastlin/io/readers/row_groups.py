@@ -18,57 +18,71 @@ Sized = tuple[pa.RecordBatch, int]
 
 def tables(file: pq.ParquetFile, columns: list[str] | None, name: str) -> Iterator[pa.Table]:
     """A file with no rows gives one empty table."""
-    held, total, rows = [], 0, 0
+    held: list[pa.RecordBatch] = []
+    held_bytes = rows = 0
     for part, size in _parts(file, columns):
         if len(part) == 1 and size > MAX_ROW_BYTES + _CELL_BYTES * part.num_columns:
             raise ValueError(f"{name}, row {rows + 1}: {TOO_LONG}; split it")
         held.append(part)
-        total, rows = total + size + 8 * len(part), rows + len(part)
-        if total >= PIECE_BYTES:
+        held_bytes += size + 8 * len(part)  # Even a row of nulls takes room later on.
+        rows += len(part)
+        if held_bytes >= PIECE_BYTES:
             yield pa.Table.from_batches(held)
-            held, total = [], 0
+            held, held_bytes = [], 0
     if held or file.metadata.num_rows == 0:
         yield pa.Table.from_batches(held) if held else _unviewed(file.schema_arrow).empty_table()
 
 
 def _parts(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[Sized]:
-    """A long text that recurs is stored once, so steps start small and follow what they find."""
-    step, schema, views, coded = 1, None, False, False
+    """Each row group's rows, a step at a time, with their size in memory.
+
+    A long text that recurs is stored once, so the size on disk says too little: steps start at one
+    row, and grow as far as the rows that they find allow.
+    """
+    step = 1
+    schema = None
+    has_views = has_dictionaries = False
     for group in range(file.num_row_groups):
-        about = file.metadata.row_group(group)
-        most = min(_STEP_ROWS, PIECE_BYTES * about.num_rows // max(about.total_byte_size, 1))
-        for part in file.iter_batches(max(1, min(step, most)), [group], columns, use_threads=False):
+        metadata = file.metadata.row_group(group)
+        max_step = min(_STEP_ROWS, _rows_per_piece(metadata.num_rows, metadata.total_byte_size))
+        for part in file.iter_batches(min(step, max_step), [group], columns, use_threads=False):
             if schema is None:
                 schema = _unviewed(part.schema)
-                views, coded = schema != part.schema, "dictionary<" in str(schema.types)
-            part = part.cast(schema) if views else part
-            size = _size(part, coded)
-            step = max(1, min(most, _GROWTH * step, PIECE_BYTES * len(part) // max(size, 1)))
+                has_views = schema != part.schema
+                has_dictionaries = "dictionary<" in str(schema.types)
+            if has_views:
+                part = part.cast(schema)
+            size = _size(part, has_dictionaries)
+            step = min(max_step, _GROWTH * step, _rows_per_piece(len(part), size))
             file.reader.set_batch_size(step)
-            yield from _halved(part, size, coded)
+            yield from _halved(part, size, has_dictionaries)
 
 
-def _halved(part: pa.RecordBatch, size: int, coded: bool) -> Iterator[Sized]:
+def _rows_per_piece(rows: int, size: int) -> int:
+    return max(1, PIECE_BYTES * rows // max(size, 1))
+
+
+def _halved(part: pa.RecordBatch, size: int, has_dictionaries: bool) -> Iterator[Sized]:
     if len(part) <= 1 or size <= 2 * PIECE_BYTES:
         yield part, size
         return
     for half in part[: len(part) // 2], part[len(part) // 2 :]:
-        yield from _halved(half, _size(half, coded), coded)
+        yield from _halved(half, _size(half, has_dictionaries), has_dictionaries)
 
 
-def _size(part: pa.RecordBatch, coded: bool) -> int:
-    return sum(map(_decoded_size, part.columns)) if coded else int(part.nbytes)
+def _size(part: pa.RecordBatch, has_dictionaries: bool) -> int:
+    return sum(map(_decoded_size, part.columns)) if has_dictionaries else int(part.nbytes)
 
 
 def _decoded_size(array: pa.Array) -> int:
     """Its bytes once each dictionary's values stand in their rows."""
-    kind, types = array.type, pa.types
-    if types.is_dictionary(kind):  # Arrow keeps only those of strings and bytes.
+    kind = array.type
+    if pa.types.is_dictionary(kind):  # Arrow keeps only those of strings and bytes.
         sizes = pc.binary_length(array.dictionary).take(array.indices)
         return 4 * len(array) + (pc.sum(sizes).as_py() or 0)
-    if types.is_struct(kind):
+    if pa.types.is_struct(kind):
         return sum(map(_decoded_size, array.flatten()))
-    if types.is_list(kind) or types.is_large_list(kind):
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return 4 * len(array) + _decoded_size(array.flatten())
     return int(array.nbytes)
 
@@ -79,18 +93,19 @@ def _unviewed(schema: pa.Schema) -> pa.Schema:
 
 
 def _plain_field(field: pa.Field) -> pa.Field:
-    kind, types = field.type, pa.types
+    kind = field.type
     if isinstance(kind, pa.BaseExtensionType):
         plain = _plain_field(field.with_type(kind.storage_type))
         return field if plain.type == kind.storage_type else plain.remove_metadata()
-    if types.is_fixed_size_list(kind):
+    if pa.types.is_fixed_size_list(kind):
         kind = pa.list_(_plain_field(kind.value_field), kind.list_size)
-    elif types.is_struct(kind):
+    elif pa.types.is_struct(kind):
         kind = pa.struct(map(_plain_field, kind))
-    elif types.is_map(kind):
+    elif pa.types.is_map(kind):
         kind = pa.map_(
             _plain_field(kind.key_field), _plain_field(kind.item_field), kind.keys_sorted
         )
-    elif types.is_list(kind) or types.is_large_list(kind):
-        kind = (pa.list_ if types.is_list(kind) else pa.large_list)(_plain_field(kind.value_field))
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        make_list = pa.list_ if pa.types.is_list(kind) else pa.large_list
+        kind = make_list(_plain_field(kind.value_field))
     return field.with_type(_UNVIEWED.get(kind.id, kind))

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastlin.io import arrays
+from fastlin.io.arrays import Mask
 
 _ESCAPES = {"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _MEMBER = re.compile(r'\s*[{,]\s*("(?:[^"\\]++|\\.)*+")\s*:\s*')
@@ -21,10 +22,13 @@ _MAX_TYPE_FIELDS = 1000
 
 
 class Values(NamedTuple):
-    """A column. A `raw` one holds JSON, which keeps what no Arrow type could."""
+    """A column. One that `is_json` holds JSON text, which keeps what no Arrow type could."""
 
     array: pa.Array
-    raw: bool = False
+    is_json: bool = False
+
+    def where(self, keep: Mask) -> "Values":
+        return self._replace(array=self.array.filter(arrays.to_arrow(keep)))
 
 
 def concatenate(*parts: pa.Array | str) -> pa.Array:
@@ -37,9 +41,11 @@ def json_name(name: str) -> str:
 
 def _json_strings(texts: pa.Array) -> pa.Array:
     data = arrays.content(texts).to_pybytes()
-    found = np.frombuffer(data, np.uint8)[arrays.search(data, lambda it: it < ord(" "))]
-    controls = {chr(it): f"\\u{it:04x}" for it in np.unique(found).tolist()}
-    for character, escape in (_ESCAPES | controls | _ESCAPES).items():
+    found = np.frombuffer(data, np.uint8)[arrays.search(data, lambda view: view < ord(" "))]
+    controls = {chr(code): f"\\u{code:04x}" for code in np.unique(found).tolist()}
+    # The backslash comes first, so that those of the other escapes aren't doubled.
+    escapes = _ESCAPES | {key: escape for key, escape in controls.items() if key not in _ESCAPES}
+    for character, escape in escapes.items():
         if character.encode() in data:
             texts = pc.replace_substring(texts, character, escape)
     return concatenate('"', texts, '"')
@@ -53,10 +59,17 @@ def _json_lists(array: pa.Array) -> pa.Array:
     return concatenate("[", pc.binary_join(items, ","), "]")
 
 
+def _json_structs(array: pa.Array) -> pa.Array:
+    fields = zip(array.type, array.flatten(), strict=True)
+    return json_objects({field.name: Values(inner) for field, inner in fields})
+
+
 def json_members(columns: dict[str, Values]) -> list[pa.Array | str]:
     """The parts of `,"name":value,"name":value`."""
-    pairs = [(f",{json_name(k)}:", json_text(v).fill_null("null")) for k, v in columns.items()]
-    return [part for pair in pairs for part in pair]
+    parts: list[pa.Array | str] = []
+    for name, values in columns.items():
+        parts += [f",{json_name(name)}:", json_text(values).fill_null("null")]
+    return parts
 
 
 def json_objects(columns: dict[str, Values], end: str = "}") -> pa.Array:
@@ -66,33 +79,31 @@ def json_objects(columns: dict[str, Values], end: str = "}") -> pa.Array:
 
 def json_text(values: Values) -> pa.Array:
     """Each value as JSON. Nulls stay null."""
-    array, kind, types = values.array, values.array.type, pa.types
-    if values.raw:
+    array = values.array
+    kind = array.type
+    if values.is_json:
         return array
-    if types.is_dictionary(kind):
+    if pa.types.is_dictionary(kind):
         return json_text(Values(array.dictionary)).take(array.indices)
     if isinstance(kind, pa.BaseExtensionType):
         return json_text(Values(array.storage))
-    if types.is_nested(kind):
-        if types.is_struct(kind):
-            text = json_objects(
-                {f.name: Values(it) for f, it in zip(kind, array.flatten(), strict=True)}
-            )
-        else:
-            text = _json_lists(array)
+    if pa.types.is_nested(kind):
+        text = _json_structs(array) if pa.types.is_struct(kind) else _json_lists(array)
         return pc.if_else(array.is_valid(), text, None)
     text = plain_text(values)
-    if types.is_floating(kind):  # Not JSON, but what Python, pandas and Arrow read back.
+    if pa.types.is_floating(kind):  # Not JSON, but what Python, pandas and Arrow read back.
         return pc.replace_substring(pc.replace_substring(text, "nan", "NaN"), "inf", "Infinity")
-    bare = types.is_integer(kind) or types.is_boolean(kind) or types.is_decimal(kind)
-    return text if bare else _json_strings(text)
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
+        return text
+    return _json_strings(text)
 
 
 def plain_text(values: Values) -> pa.Array:
     """Each value as a cell of CSV or TSV: a string as it is, bytes in base64, the rest as JSON."""
-    array, kind = values.array, values.array.type
-    if values.raw:
-        return pa.array([it and _unquoted(it) for it in array.to_pylist()], pa.string())
+    array = values.array
+    kind = array.type
+    if values.is_json:
+        return pa.array([text and _unquoted(text) for text in array.to_pylist()], pa.string())
     if pa.types.is_dictionary(kind):
         return plain_text(Values(array.dictionary)).take(array.indices)
     if isinstance(kind, pa.BaseExtensionType):
@@ -100,7 +111,7 @@ def plain_text(values: Values) -> pa.Array:
     if pa.types.is_nested(kind):
         return json_text(values)
     if "binary" in str(kind):
-        encoded = [it and base64.b64encode(it) for it in array.to_pylist()]
+        encoded = [data and base64.b64encode(data) for data in array.to_pylist()]
         return pa.array(encoded, pa.string())
     text = array.cast(pa.string())
     if pa.types.is_floating(kind):
@@ -133,7 +144,7 @@ def json_columns(objects: pa.Array, limit: int) -> dict[str, Values]:
     if len(names) > limit:
         raise ValueError(f"the rows have over {limit:,} different fields; write them as JSONL")
     cells = {it: [None if (v := row.get(it)) == "null" else v for row in rows] for it in names}
-    return {name: Values(pa.array(it, pa.string()), raw=True) for name, it in cells.items()}
+    return {name: Values(pa.array(it, pa.string()), is_json=True) for name, it in cells.items()}
 
 
 def _same(typed: Any, value: Any) -> bool:
@@ -151,12 +162,12 @@ def _fits_parquet(kind: pa.DataType, depth: int = 0) -> bool:
     below = [kind.field(i).type for i in range(kind.num_fields)]
     if depth > _MAX_TYPE_DEPTH or len(below) > _MAX_TYPE_FIELDS or kind == pa.struct([]):
         return False
-    return all(_fits_parquet(it, depth + 1) for it in below)
+    return all(_fits_parquet(inner, depth + 1) for inner in below)
 
 
 def typed(values: Values) -> Values:
-    """A raw column in an Arrow type, if one holds every value."""
-    if not values.raw:
+    """A column of JSON text in an Arrow type, if one holds every value."""
+    if not values.is_json:
         return values
     with suppress(pa.ArrowException, OverflowError, ValueError, TypeError):
         items = json.loads(f"[{','.join(values.array.fill_null('null').to_pylist())}]")

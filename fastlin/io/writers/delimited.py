@@ -1,0 +1,69 @@
+"""Scored rows as CSV or TSV."""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastlin.io import arrays
+from fastlin.io.writers.tables import OutputBatch, OutputFormat, free_name
+from fastlin.io.writers.values import concatenate, plain_text
+
+_FORMULA = r"^[=+\-@\t\r]"
+_NUMBER = r"^[-+]?((\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?|inf)$"
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+# Spreadsheets in some languages split CSV at semicolons, which would start a new cell.
+_NEED_QUOTES = {"csv": b'"\t\r\n,;', "tsv": b'"\t\r\n'}
+
+
+def delimited_lines(batches: Iterable[OutputBatch], format: OutputFormat) -> Iterator[pa.Array]:
+    """The header, then each batch's lines. The input's columns are text already."""
+    for number, batch in enumerate(batches):
+        names = [name for name, _ in batch.inputs]
+        for name in batch.scores:
+            names.append(free_name(name, names))
+        if number == 0:
+            yield _lines([pa.array([name]) for name in names], names, format)
+        columns = [values.array for _, values in batch.inputs]
+        columns += map(plain_text, batch.scores.values())
+        yield _lines(columns, names, format)
+
+
+def _lines(columns: list[pa.Array], names: list[str], format: OutputFormat) -> pa.Array:
+    cells = [_cells(texts, name, format) for texts, name in zip(columns, names, strict=True)]
+    cells[-1] = concatenate(cells[-1], "\n")
+    return pc.binary_join_element_wise(*cells, _SEPARATORS[format.name])
+
+
+def _cells(texts: pa.Array, name: str, format: OutputFormat) -> pa.Array:
+    texts = texts.fill_null("")
+    if format.name == "tsv" and not format.quoted:
+        if pc.any(_contains_any(texts, b"\t\r\n")).as_py():
+            raise ValueError(
+                f"{format.input_name}: the column {name!r:.40} holds a tab or a line break, which "
+                "plain TSV can't; pass `quoted=True`, or write JSONL"
+            )
+        return texts
+    if format.name == "csv" and format.options.escape_formulas:
+        texts = _escape_formulas(texts)
+    needs_quotes = _contains_any(texts, _NEED_QUOTES[format.name])
+    if not pc.any(needs_quotes).as_py():
+        return texts
+    quoted = concatenate('"', pc.replace_substring(texts, '"', '""'), '"')
+    return pc.if_else(needs_quotes, quoted, texts)
+
+
+def _escape_formulas(texts: pa.Array) -> pa.Array:
+    is_formula = pc.match_substring_regex(texts, _FORMULA)
+    if not pc.any(is_formula).as_py():
+        return texts
+    is_formula = pc.and_not(is_formula, pc.match_substring_regex(texts, _NUMBER))
+    return pc.if_else(is_formula, concatenate("'", texts), texts)
+
+
+def _contains_any(texts: pa.Array, characters: bytes) -> pa.Array:
+    data = arrays.content(texts)
+    places = arrays.search(data, lambda view: reduce(or_, (view == byte for byte in characters)))
+    return arrays.to_arrow(arrays.count_in(texts, places) > 0)
