@@ -47,3 +47,9 @@ def check_output(output: Path, *inputs: "Corpus | Path | None") -> None:
         if any(path.exists() and output.samefile(path) for path in paths):
             raise ValueError(f"{output} is also an input; choose another name for the output")
     check_writable(output)
+
+
+def check_rows_output(output: str, model: Path) -> None:
+    """The plan of the jobs checks the rest, since it knows the shards."""
+    if Path(output).is_file():
+        check_output(Path(output), model)

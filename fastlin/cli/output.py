@@ -41,17 +41,7 @@ def report_skipped(source: Any) -> None:
 
 def announce_compiling() -> None:
     """Say why the first run is slow, if a kernel turns out not to be in the cache."""
-    from numba.core import event
+    from fastlin.kernels.compile import on_first_compile
 
-    class Announcer(event.Listener):  # type: ignore[misc, unused-ignore]
-        said = False
-
-        def on_start(self, details: Any) -> None:
-            if not self.said:
-                self.said = True
-                say("Compiling kernels for this CPU. They are cached, so later runs start at once.")
-
-        def on_end(self, details: Any) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())
+    message = "Compiling kernels for this CPU. They are cached, so later runs start at once."
+    on_first_compile(lambda: say(message))

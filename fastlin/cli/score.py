@@ -1,17 +1,16 @@
 """The command that scores rows."""
 
-import hashlib
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fastlin import progress
 from fastlin.cli.flags import Json, ModelFile, Scheduler, Threads, chosen, flag, with_flags
-from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
+from fastlin.cli.inputs import check_rows_output, open_cluster, open_corpus, open_model
 from fastlin.cli.output import report_skipped, show
 from fastlin.cli.wording import options_as_flags
+from fastlin.io.files import digest
 from fastlin.io.options import ReadOptions, WriteOptions
 
 if TYPE_CHECKING:
@@ -55,16 +54,13 @@ def predict(
         _refuse_without_output(write_options | {"keep": keep, "scheduler": scheduler or None})
         _print_lines(corpus, predictor, as_json)
         return
-    if Path(output).is_file():
-        check_output(Path(output), model)
-    with open(model, "rb") as file:
-        model_digest = hashlib.file_digest(file, "sha256").hexdigest()
+    check_rows_output(output, model)
     summary = _write_rows(
         corpus,
         output,
         predictor,
         options=WriteOptions(**write_options),
-        fingerprint=repr((model_digest, top_k, threshold, keep)),
+        fingerprint=repr((digest(model), top_k, threshold, keep)),
         scheduler=scheduler,
     )
     report_skipped(summary)

@@ -1,5 +1,6 @@
 """Whole files that are not corpora, such as models and reports. Nothing here imports pyarrow."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -29,3 +30,8 @@ def local_file(location: Location) -> Iterator[LocalFile]:
 def writing(location: Location) -> AbstractContextManager[BinaryIO]:
     """A file that appears whole when the block ends, or not at all."""
     return replacing(location)
+
+
+def digest(location: Location) -> str:
+    with open(location, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
