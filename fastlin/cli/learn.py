@@ -1,6 +1,8 @@
 """The commands that write a model."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,10 +15,12 @@ from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_mod
 from fastlin.cli.output import announce_compiling, report_skipped, show, table
 from fastlin.escapes import printable
 from fastlin.io.options import ReadOptions
-from fastlin.options import LEARNERS, LearnerOptions, TextOptions, checked, learner_name
+from fastlin.options import LEARNERS, LinearOptions, TextOptions, checked, learner_name
 
 if TYPE_CHECKING:
-    from fastlin.training.trainer import Trainer
+    from fastlin.solvers.weights import History
+    from fastlin.training.reading import Reader
+    from fastlin.training.state import Settings
 
 Output = Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The file to write.")]
 Learner = Annotated[
@@ -28,40 +32,58 @@ _training_flags = with_flags(
 )
 
 
-def _options(
-    name: str | None, given: dict[str, Any], earlier: "Trainer | None" = None
-) -> tuple[TextOptions, LearnerOptions]:
+def chosen_settings(
+    learner_flag: str | None, given: dict[str, Any], earlier: "Settings | None" = None
+) -> "Settings":
     """The flags laid over the defaults, or over the options of an earlier model."""
-    name = name.lower() if name else learner_name(earlier.learner) if earlier else "linear"
+    from fastlin.training.state import Settings
+
+    text, learner = earlier or Settings(TextOptions(), LinearOptions())
+    name = learner_flag.lower() if learner_flag else learner_name(learner)
     if (kind := LEARNERS.get(name)) is None:
         raise ValueError(f"--learner must be {', '.join(LEARNERS)}, not {name!r}")
     known = {each.name for each in fields(kind) + fields(TextOptions)}
     for other, its in LEARNERS.items():
         if stray := sorted(chosen(its, given).keys() - known):
             raise ValueError(f"--learner {name} would ignore {flag(stray[0])}; it is for {other}")
-    text = earlier.text if earlier else TextOptions()
     text = replace(replace(text, verbose=True), **chosen(TextOptions, given))
-    learner = earlier.learner if earlier and type(earlier.learner) is kind else kind()
-    return checked(text, TextOptions), checked(replace(learner, **chosen(kind, given)), kind)
+    learner = replace(learner if type(learner) is kind else kind(), **chosen(kind, given))
+    return Settings(checked(text, TextOptions), checked(learner, kind))
+
+
+@contextmanager
+def open_reader(scheduler: str | None) -> Iterator["Reader"]:
+    """What hashes the rows and keeps them: this process, or a cluster's workers."""
+    from fastlin.cluster import reading_on
+    from fastlin.training.builder import DatasetBuilder
+
+    if not scheduler:
+        yield DatasetBuilder.build
+        return
+    with open_cluster(scheduler) as client, reading_on(client) as read:
+        yield read
 
 
 def _save(
-    trainer: "Trainer", corpus: Any, output: Path, began: float
+    model: "fastlin.Model", history: "History", corpus: Any, output: Path, began: float
 ) -> tuple[dict[str, Any], str]:
-    fastlin.Model(trainer.contents()).save(output)
+    from fastlin.model.model import predictor_of
+
+    model.save(output)
     report_skipped(corpus)
+    predictor = predictor_of(model)
     result = {
         "rows": corpus.rows,
         "skipped": corpus.skipped,
-        "classes": trainer.classes,
-        "multilabel": trainer.weights.multilabel,
-        "features": trainer.vocabulary.size - 1,
-        "history": trainer.weights.history,
+        "classes": predictor.classes,
+        "multilabel": predictor.multilabel,
+        "features": predictor.n_features,
+        "history": history,
         "seconds": time.perf_counter() - began,
         "bytes": output.stat().st_size,
     }
     return result, (
-        f"Trained on {corpus.rows:,} rows of {len(trainer.classes):,} classes in "
+        f"Trained on {corpus.rows:,} rows of {len(predictor.classes):,} classes in "
         f"{result['seconds']:.1f} s, and saved {printable(output)} ({result['bytes']:,} bytes)."
     )
 
@@ -82,31 +104,26 @@ def train(
     **given: Any,
 ) -> None:
     """Train a model on labelled files."""
-    from fastlin.training import resume as resuming
-    from fastlin.training.intake import Examples
-    from fastlin.training.trainer import Trainer
+    from fastlin.training.builder import Examples
+    from fastlin.training.trainer import OnlineTrainer, fit
 
-    began, corpus = time.perf_counter(), open_corpus(files, given)
+    began = time.perf_counter()
+    corpus = open_corpus(files, given)
     watched = open_corpus(dev, given) if dev else None
     check_output(output, corpus, watched)
     if resume:
         if dev or scheduler:
             raise ValueError("--resume learns in one go, here; drop --dev and --scheduler")
-        trainer = resuming.resume(open_model(resume)._contents)
-        resuming.change_options(trainer, *_options(learner, given, trainer))
-        trainer.partial_fit(Examples(corpus))
+        trainer = OnlineTrainer.resuming(open_model(resume), history=[])
+        trainer.partial_fit(chosen_settings(learner, given, trainer.settings), Examples(corpus))
+        model, history = trainer.finish()
     else:
         announce_compiling()
-        trainer = Trainer(*_options(learner, given))
-        examples = Examples(corpus), Examples(watched) if watched else None
-        if scheduler:
-            from fastlin.cluster import reading_on
-
-            with open_cluster(scheduler) as client, reading_on(client) as read:
-                trainer.fit(*examples, read)
-        else:
-            trainer.fit(*examples)
-    result, text = _save(trainer, corpus, output, began)
+        settings = chosen_settings(learner, given)
+        with open_reader(scheduler) as read:
+            dev_examples = Examples(watched) if watched else None
+            model, history = fit(settings, Examples(corpus), dev=dev_examples, read=read)
+    result, text = _save(model, history, corpus, output, began)
     if watched:
         report_skipped(watched)
         scores = (f"{each['dev_score']:.2%}" for each in result["history"][-20:])
@@ -131,27 +148,27 @@ def tune(
     **given: Any,
 ) -> None:
     """Search n-grams, weighting, learner and C, starting from the flags given."""
-    from fastlin.training.intake import Examples
-    from fastlin.training.trainer import Trainer
-    from fastlin.training.tune import Setting, search
+    from fastlin.training.builder import Examples
+    from fastlin.training.trainer import fit
+    from fastlin.training.tune import changes, search
 
     announce_compiling()
-    began, corpus = time.perf_counter(), open_corpus(files, given)
-    start = Setting(*_options(learner, given))
+    began = time.perf_counter()
+    corpus = open_corpus(files, given)
+    start = chosen_settings(learner, given)
     if output:
         check_output(output, corpus)
     best, trials = search(start, Examples(corpus), seconds)
-    result = {"options": best.changes(start), "trials": trials}
+    result = {"options": changes(best, start), "trials": trials}
     shown = [trials[0], *sorted(trials[1:], key=lambda trial: -trial["score"])[:8]]
     rows = [(f"{trial['score']:.2%}", _as_flags(trial["options"])) for trial in shown]
     lines = [table([("score", f"options ({len(trials)} tried)"), *rows], numbers=False), ""]
     kept = "Kept the starting options: nothing clearly beat them."
-    lines.append(f"Chose: {_as_flags(best.changes(start))}" if best is not start else kept)
+    lines.append(f"Chose: {_as_flags(changes(best, start))}" if best is not start else kept)
     if output:
-        trainer = Trainer(*best)
-        trainer.fit(Examples(corpus))
-        saved, text = _save(trainer, corpus, output, began)
-        result, lines = result | saved, [*lines, text]
+        saved, text = _save(*fit(best, Examples(corpus)), corpus, output, began)
+        result |= saved
+        lines.append(text)
     else:
         report_skipped(corpus)
     show(result, as_json, "\n".join(lines))
@@ -164,11 +181,13 @@ def compress(
     as_json: Json = False,
 ) -> None:
     """Prune and round a model until its file is small."""
+    from fastlin.model.model import predictor_of
+
     full = open_model(model)
     check_output(output, model)
     small = full.compress(max_bytes)
     small.save(output)
-    kept, features = (len(each._contents.table) - 1 for each in (small, full))
+    kept, features = (predictor_of(each).n_features for each in (small, full))
     size = output.stat().st_size
     text = f"Kept {kept:,} of {features:,} features in {printable(output)} ({size:,} bytes)."
     show({"bytes": size, "features": kept}, as_json, text)

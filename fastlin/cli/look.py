@@ -40,6 +40,7 @@ def measure(
 ) -> None:
     """Measure a model on labelled files."""
     from fastlin.evaluation.metrics import count_corpus
+    from fastlin.model.model import predictor_of
 
     loaded, corpus = open_model(model, n_jobs), open_corpus(files, given)
     if report and scheduler:
@@ -58,7 +59,7 @@ def measure(
             evaluation = count_corpus(loaded, corpus).finish()
     report_skipped(corpus)
     summary = evaluation.summary() | {"skipped": corpus.skipped}
-    show(summary, as_json, _summary_text(summary, loaded._contents.multilabel))
+    show(summary, as_json, _summary_text(summary, predictor_of(loaded).multilabel))
 
 
 def _sample(corpus: Any) -> list[str]:
@@ -106,7 +107,7 @@ def explain(
     if name := next(filter(os.path.isfile, texts or []), None):
         say(f"warning: explaining the text {name!r}; for that file, pass --sample, or - and < FILE")
     if sample:
-        classes = loaded._contents.classes
+        classes = loaded.classes_.tolist()
         wanted = classes if for_label is None else [classes[require_label(for_label, classes)]]
         found = loaded.top_features(_sample(open_corpus(sample, given)), top_k or _NGRAMS)
         features = [{"label": k, **each._asdict()} for k in wanted for each in found[k]]
@@ -132,8 +133,8 @@ def _in_words(value: Any) -> str:
 
 def info(model: ModelFile, as_json: Json = False) -> None:
     """Describe a model."""
-    from fastlin.model.file import describe
+    from fastlin.model.model import predictor_of
 
-    facts = describe(open_model(model)._contents) | {"bytes": model.stat().st_size}
+    facts = predictor_of(open_model(model)).describe() | {"bytes": model.stat().st_size}
     rows = [(name.replace("_", " "), _in_words(value)) for name, value in facts.items()]
     show(facts, as_json, table(rows, numbers=False))

@@ -45,11 +45,11 @@ def predict(
     **given: Any,
 ) -> None:
     """Print each row's label and probability, or write the rows with them."""
-    from fastlin.model.predictions import Predictor
+    from fastlin.model.answers import Answers
 
     corpus = _open_rows(files or ["-"], given)
     write_options = chosen(WriteOptions, given)
-    predictor = Predictor(open_model(model, n_jobs), top_k, threshold, keep)
+    predictor = Answers(open_model(model, n_jobs), top_k, threshold, keep)
     if output is None:
         _refuse_without_output(write_options | {"keep": keep, "scheduler": scheduler or None})
         _print_lines(corpus, predictor, as_json)

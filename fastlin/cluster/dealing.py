@@ -29,15 +29,15 @@ class Pack(NamedTuple):
 
 
 def deal(
-    tasks: Tasks, packs: list[Pack], classes: int, size: int, lanes: int, seed: int
+    tasks: Tasks, packs: list[Pack], classes: int, size: int, replicas: int, seed: int
 ) -> list[Pack]:
-    """Blocks of about `size` bytes at most, as many for each lane. Block k is in lane k % lanes."""
-    count = lanes * int(sum(pack.size(classes) for pack in packs) / (size * lanes) + 1)
+    """Blocks of about `size` bytes at most. Block k is for replica `k % replicas`."""
+    count = replicas * int(sum(pack.size(classes) for pack in packs) / (size * replicas) + 1)
 
     def in_groups(packs: list[Pack], shares: list[int], turn: int) -> list[Pack]:
         dealt: list[Pack] = []
         for k, share in enumerate(shares):
-            workers = [tasks.worker((len(dealt) + j) % lanes) for j in range(share)]
+            workers = [tasks.worker((len(dealt) + j) % replicas) for j in range(share)]
             dealt += _deal_group(tasks, packs[k :: len(shares)], workers, (seed, turn, k))
         return dealt
 
@@ -53,13 +53,14 @@ def deal(
 def _deal_group(
     tasks: Tasks, packs: list[Pack], workers: list[str], seed: tuple[int, ...]
 ) -> list[Pack]:
-    count, dealt = len(workers), 0
+    count = len(workers)
+    dealt = 0
     hands: list[list[Pack]] = [[] for _ in workers]
     for (block, worker), rows, entries in packs:
         cut = tasks.submit("cut", worker, partial(_cut, count, (*seed, dealt)), block)
         for k in range(min(count, rows)):
-            piece, share = tasks.submit("piece", worker, itemgetter(k), cut.future), rows - k
-            share = -(-share // count)
+            piece = tasks.submit("piece", worker, itemgetter(k), cut.future)
+            share = len(range(k, rows, count))
             hands[(dealt + k) % count].append(Pack(piece, share, entries * share / rows))
         dealt += rows
     return [

@@ -9,13 +9,13 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from fastlin.cluster.bundles import Counts
-from fastlin.dataset.dataset import InMemory, Shelf
 from fastlin.dataset.spill import Collector
+from fastlin.dataset.store import BlockStore, InMemory
 from fastlin.features.vocabulary import Renumber, Vocabulary
 from fastlin.io.corpus import Batch, Corpus, batches
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
-from fastlin.training.intake import Examples, Intake
+from fastlin.training.builder import DatasetBuilder, Examples
 
 UNLIMITED = 2**50  # Parts are small, and Dask does the spilling.
 
@@ -34,7 +34,7 @@ class Report(NamedTuple):
 
     rows: int
     entries: int
-    width: int
+    n_buckets: int
     classes: list[Any]
     sizes: list[float]
     weight: float
@@ -63,20 +63,20 @@ class Part:
         return int(sizeof((self.block, self.buckets)))
 
 
-def _part(intake: Intake, shelf: Shelf | None, place: Place | None = None) -> Part:
-    block = shelf.block if isinstance(shelf, InMemory) else None
-    size = (len(block.weights), len(block.X.indices)) if block else (0, 0)
+def _part(builder: DatasetBuilder, store: BlockStore | None, place: Place | None = None) -> Part:
+    block = store.block if isinstance(store, InMemory) else None
     report = Report(
-        *size,
-        len(intake.vocabulary.rows),
-        intake.classes.names,
-        intake.sizes.tolist(),
-        float(intake.weight),
-        intake.matrix,
-        intake.multilabel,
-        place,
+        rows=len(block.weights) if block else 0,
+        entries=len(block.X.indices) if block else 0,
+        n_buckets=builder.vocabulary.n_buckets,
+        classes=builder.classes.names,
+        sizes=builder.sizes.by_class.tolist(),
+        weight=builder.sizes.total,
+        matrix=builder.matrix,
+        multilabel=builder.multilabel,
+        place=place,
     )
-    return Part(block, intake.vocabulary.buckets.copy(), report)
+    return Part(block, builder.vocabulary.buckets.copy(), report)
 
 
 def _after(rows: int, found: Iterator[Batch]) -> Iterator[Batch]:
@@ -87,9 +87,12 @@ def _after(rows: int, found: Iterator[Batch]) -> Iterator[Batch]:
         rows -= batch.rows
 
 
-def hash_files(blank: Intake, corpus: Corpus, size: int, before: Part | None = None) -> Part:
+def hash_files(
+    blank: DatasetBuilder, corpus: Corpus, size: int, before: Part | None = None
+) -> Part:
     """Take batches until their rows fill `size` bytes."""
-    intake, collector = copy.deepcopy(blank), Collector(UNLIMITED, None, 0, 1)
+    builder = copy.deepcopy(blank)
+    collector = Collector(UNLIMITED, seed=builder.seed)
     done = before.report.place.rows if before and before.report.place else 0
     if before and before.rest:
         corpus, found = before.rest.pop()
@@ -102,35 +105,40 @@ def hash_files(blank: Intake, corpus: Corpus, size: int, before: Part | None = N
         while collector.size() < size and (batch := next(found, None)) is not None:
             yield batch
 
-    intake.take_batches(some(), collector, lambda rows, read: consumed.append(read))
+    builder.add_batches(some(), collector, lambda rows, read: consumed.append(read))
     more = collector.size() >= size
     place = Place(done + collector.rows, sum(consumed), Counts.of(corpus), more)
-    part = _part(intake, collector.finish() if collector.rows else None, place)
-    part.rest = [(corpus, found)] * more
+    part = _part(builder, collector.finish() if collector.rows else None, place)
+    part.rest = [(corpus, found)] if more else []
     return part
 
 
-def hash_partition(blank: Intake, number: int, columns: tuple[Any, ...]) -> Part:
-    intake = copy.deepcopy(blank)
+def hash_partition(blank: DatasetBuilder, number: int, columns: tuple[Any, ...]) -> Part:
+    builder = copy.deepcopy(blank)
     try:
         if not all(column.index.equals(columns[0].index) for column in columns):
             raise ValueError("the columns' rows differ; take them from the same data frame")
-        return _part(intake, intake.take(Examples(*columns)))
+        dataset = builder.build(Examples(*columns))
+        return _part(builder, dataset.store if dataset else None)
     except (ValueError, TypeError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"partition {number}: {error}") from None
 
 
-def join_buckets(width: int, *parts: Array) -> Array:
+def join_buckets(n_buckets: int, *parts: Array) -> Array:
     """The buckets of all, in order of first sight."""
-    vocabulary = Vocabulary(width)
+    vocabulary = Vocabulary(n_buckets)
     for buckets in parts:
         vocabulary.assign(buckets.copy())
     return vocabulary.buckets.copy()
 
 
-def renumber(report: Report, labels: Array, part: Part, vocabulary: Vocabulary) -> Block:
+def renumber(
+    report: Report, labels: Array, first_row: int, part: Part, vocabulary: Vocabulary
+) -> Block:
     """The part's rows, with the whole corpus's numbers."""
     if part.report != report or part.block is None:  # It was lost, and read again.
         raise ValueError("the input changed during training; train on files that stay as they are")
-    return Renumber(np.append(np.uint32(0), vocabulary.rows[part.buckets]), labels)(part.block)
+    features = np.append(np.uint32(0), vocabulary.feature_of[part.buckets])
+    block = Renumber(features, labels)(part.block)
+    return block._replace(numbers=block.numbers + first_row)

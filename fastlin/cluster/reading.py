@@ -12,20 +12,21 @@ from dask.delayed import delayed
 from fastlin import progress
 from fastlin.cluster import parts
 from fastlin.cluster.bundles import bundles, record
+from fastlin.cluster.dataset import ClusterDataset, OnWorkers
 from fastlin.cluster.dealing import Pack, deal
 from fastlin.cluster.frames import partitions
-from fastlin.cluster.rows import ClusterRows, OnWorkers
 from fastlin.cluster.tasks import Future, Held, Tasks
-from fastlin.dataset.dataset import Rows
+from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.sizes import ClassSizes
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.io.corpus import Corpus, disk_size
 from fastlin.kernels.numbers import Array
 from fastlin.options import parse_size
-from fastlin.training.intake import Examples, Intake
+from fastlin.training.builder import DatasetBuilder, Examples
 
 _BLOCK_BYTES = 2**28
 _BLOCKS_IN_MEMORY = 16  # A task holds a few copies of its block, beside what Dask keeps.
-_LANE_ROWS = 100  # With fewer rows for each, more lanes only add passes.
+_REPLICA_ROWS = 100  # With fewer rows for each, more replicas only add passes.
 
 
 class _Hashed(NamedTuple):
@@ -33,11 +34,11 @@ class _Hashed(NamedTuple):
     report: parts.Report
 
 
-def read(tasks: Tasks, intake: Intake, examples: Examples, seed: int) -> Rows | None:
-    options = intake.options
+def read(tasks: Tasks, builder: DatasetBuilder, examples: Examples) -> Dataset | None:
+    options = builder.options
     memory = parse_size(options.memory) if options.memory else tasks.thread_memory()
     size = min(_BLOCK_BYTES, (memory or parts.UNLIMITED) // _BLOCKS_IN_MEMORY)
-    blank = copy.deepcopy(intake)
+    blank = copy.deepcopy(builder)
     blank.options = replace(options, n_jobs=1, memory=parts.UNLIMITED, spill_folder=None)
     if not isinstance(examples.data, Corpus):
         hashed = _hash_columns(tasks, blank, examples)
@@ -47,19 +48,21 @@ def read(tasks: Tasks, intake: Intake, examples: Examples, seed: int) -> Rows | 
         raise TypeError("a corpus brings its own labels, and takes no sample_weight")
     if not (hashed := [it for it in hashed if it.report.rows]):
         return None
-    packs = _unite(tasks, intake, hashed)
+    packs = _unite(tasks, builder, hashed)
     del hashed  # So that Dask drops each part as soon as it is dealt.
     rows = sum(pack.rows for pack in packs)
-    lanes = min(len(tasks.threads), max(1, rows // _LANE_ROWS))
-    shelf = OnWorkers.of(tasks, deal(tasks, packs, len(intake.sizes), size, lanes, seed))
-    return replace(ClusterRows.of(shelf, seed, options.n_jobs), lanes=lanes)
+    replicas = min(len(tasks.threads), max(1, rows // _REPLICA_ROWS))
+    store = OnWorkers.of(
+        tasks, deal(tasks, packs, len(builder.classes.names), size, replicas, builder.seed)
+    )
+    return replace(ClusterDataset.of(store, builder.seed, options.n_jobs), replicas=replicas)
 
 
 def _report(tasks: Tasks, part: Held) -> Future:
     return tasks.submit("report", part.worker, attrgetter("report"), part.future).future
 
 
-def _hash_corpus(tasks: Tasks, blank: Intake, corpus: Corpus, size: int) -> list[_Hashed]:
+def _hash_corpus(tasks: Tasks, blank: DatasetBuilder, corpus: Corpus, size: int) -> list[_Hashed]:
     """How much a file holds is unknown until it is read, so each part leads to the next."""
     steps = [partial(parts.hash_files, blank, it, size) for it in bundles(tasks, corpus)]
     latest = [tasks.submit("hash", tasks.worker(k), step) for k, step in enumerate(steps)]
@@ -86,7 +89,7 @@ def _located(tasks: Tasks, part: Held) -> Held:
     return part._replace(worker=workers[0]) if workers else part
 
 
-def _hash_columns(tasks: Tasks, blank: Intake, examples: Examples) -> list[_Hashed]:
+def _hash_columns(tasks: Tasks, blank: DatasetBuilder, examples: Examples) -> list[_Hashed]:
     step = delayed(parts.hash_partition)
     steps = [step(blank, k, columns) for k, columns in enumerate(partitions(examples))]
     held = [Held(tasks.own(future), None) for future in tasks.client.compute(steps)]
@@ -97,31 +100,33 @@ def _hash_columns(tasks: Tasks, blank: Intake, examples: Examples) -> list[_Hash
     return [_Hashed(_located(tasks, part), it) for part, it in zip(held, reports, strict=True)]
 
 
-def _unite(tasks: Tasks, intake: Intake, hashed: list[_Hashed]) -> list[Pack]:
-    """Fill the intake as one reading would have, and give every part its numbers."""
-    labels = [_add_labels(intake, it.report) for it in hashed]
-    intake.matrix = hashed[0].report.matrix
-    if any(it.report.matrix != intake.matrix for it in hashed):
+def _unite(tasks: Tasks, builder: DatasetBuilder, hashed: list[_Hashed]) -> list[Pack]:
+    """Fill the builder as one reading would have, and give every part its numbers."""
+    labels = [_add_labels(builder, it.report) for it in hashed]
+    builder.matrix = hashed[0].report.matrix
+    if any(it.report.matrix != builder.matrix for it in hashed):
         raise ValueError("LIBSVM files and files of text can't be trained on together")
-    width = max(it.report.width for it in hashed)
+    n_buckets = max(it.report.n_buckets for it in hashed)
     buckets = [
         tasks.submit("buckets", part.worker, attrgetter("buckets"), part.future)
         for part, _ in hashed
     ]
-    joined = tasks.merge("vocabulary", partial(parts.join_buckets, width), buckets)
-    intake.vocabulary = Vocabulary(width, joined.future.result())
-    shared, packs = tasks.share(intake.vocabulary), []
+    joined = tasks.merge("vocabulary", partial(parts.join_buckets, n_buckets), buckets)
+    builder.vocabulary = Vocabulary(n_buckets, joined.future.result())
+    shared = tasks.share(builder.vocabulary)
+    packs = []
+    first_row = 0
     for ((part, worker), report), numbers in zip(hashed, labels, strict=True):
-        step = partial(parts.renumber, report, numbers)
+        step = partial(parts.renumber, report, numbers, first_row)
+        first_row += report.rows
         block = tasks.submit("renumber", worker, step, part, shared)
         packs.append(Pack(block, report.rows, report.entries))
     return packs
 
 
-def _add_labels(intake: Intake, report: parts.Report) -> Array:
-    numbers = intake.classes.number(report.classes)
-    intake.sizes = np.pad(intake.sizes, (0, len(intake.classes.names) - len(intake.sizes)))
-    np.add.at(intake.sizes, numbers, report.sizes)
-    intake.weight += report.weight
-    intake.multilabel |= report.multilabel
+def _add_labels(builder: DatasetBuilder, report: parts.Report) -> Array:
+    numbers = builder.classes.number(report.classes)
+    sizes = ClassSizes(np.array(report.sizes), report.weight)
+    builder.sizes = builder.sizes.plus(sizes.renumbered(numbers, len(builder.classes.names)))
+    builder.multilabel |= report.multilabel
     return numbers

@@ -12,7 +12,7 @@ from fastlin.io.corpus import Corpus, disk_size
 from fastlin.io.jobs.plan import STDOUT, Job, prepare_outputs
 from fastlin.io.jobs.shards import OnBatch, ScoreBatch, Summary, run_job
 from fastlin.io.sources import Source
-from fastlin.model.model import Model
+from fastlin.model.model import Model, predictor_of
 
 
 def _count(corpus: Corpus, model: Model) -> tuple[Evaluation, Counts]:
@@ -22,7 +22,10 @@ def _count(corpus: Corpus, model: Model) -> tuple[Evaluation, Counts]:
 
 def evaluate(client: object, model: Model, corpus: Corpus) -> Evaluation:
     with Tasks(client) as tasks, progress.reading("Testing", disk_size(corpus)) as advance:
-        shared, parts = tasks.share(Model(model._contents, 1)), bundles(tasks, corpus)
+        shared, parts = (
+            tasks.share(Model(predictor_of(model).with_threads(1))),
+            bundles(tasks, corpus),
+        )
         futures = [
             tasks.submit("test", tasks.worker(k), partial(_count, part), shared).future
             for k, part in enumerate(parts)
@@ -30,7 +33,7 @@ def evaluate(client: object, model: Model, corpus: Corpus) -> Evaluation:
         results = tasks.collect(
             futures, lambda k, it: advance(it[0].rows, disk_size(parts[k]) or 0)
         )
-    evaluation = Evaluation(model._contents.classes)
+    evaluation = Evaluation(predictor_of(model).classes)
     for counted, _ in results:
         evaluation.merge(counted)
     record(corpus, [counts for _, counts in results])

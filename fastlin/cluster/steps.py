@@ -3,112 +3,127 @@
 None changes its inputs, which Dask may use again.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from operator import add as plus
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.dataset.dataset import Change, InMemory, Rows, Tables
+from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.masked import masked, unmasked
+from fastlin.dataset.splitting import Census, Slots
+from fastlin.dataset.store import BlockTransform, InMemory, transformed
 from fastlin.features.vocabulary import Renumber
-from fastlin.kernels.learning.passes import VIOLATION
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
-from fastlin.model.contents import Sparse, dense, sparse
+from fastlin.solvers.scratch import merge_tallies
 
-SPARSE = 0.3  # An array with a larger share of non-zeros is quicker to send than to pack.
+_MASK_BELOW = 0.3  # An array with a larger share of non-zeros is quicker to send than to pack.
 
 Call = tuple[Callable[..., Any], tuple[Any, ...]]
-Packed = Array | Sparse
+Tables = tuple[Any, ...]  # A solver's named tuple of arrays, which may be masked for the network.
 
 
-class Window(NamedTuple):
-    """That of all the rows, and the number of one block's first row."""
+class Share(NamedTuple):
+    """A dataset's slots, count and seed, and the key of one of its blocks."""
 
-    stored: int
-    start: int
+    slots: Slots
     rows: int
     seed: int
-    first: int
+    key: int
 
-    def on(self, block: Block) -> Rows:
-        return Rows(InMemory(block, self.first), self.stored, self.start, self.rows, self.seed, 1)
+    def on(self, block: Block) -> Dataset:
+        return Dataset(InMemory.of(block, key=self.key), self.slots, self.rows, self.seed, n_jobs=1)
 
 
-class Lane(NamedTuple):
-    """A lane's tables and tally so far, and the note on its latest block."""
+class Replica(NamedTuple):
+    """A chain's tables and tally so far, and the duals of its latest block."""
 
     tables: Tables
     tally: Array
-    note: Array | None
+    duals: Array | None
 
 
 class Changes(NamedTuple):
-    tables: dict[str, Packed]
+    tables: Tables
     tally: Array
 
 
-def change(function: Change, block: Block) -> Block:
+def _like(tables: Tables, items: Iterable[Any]) -> Tables:
+    return type(tables)(*items)
+
+
+def _packed(item: Any) -> Any:
+    return masked(item, _MASK_BELOW) if isinstance(item, np.ndarray) else item
+
+
+def pack(tables: Tables) -> Tables:
+    return _like(tables, map(_packed, tables))
+
+
+def unpack(tables: Tables) -> Tables:
+    return _like(tables, map(unmasked, tables))
+
+
+def census(block: Block) -> tuple[Census]:
+    return (InMemory.of(block).census,)
+
+
+def transform(function: BlockTransform, block: Block) -> Block:
     spares_values = isinstance(function, Renumber)
-    return InMemory(block).mapped(function, consume=spares_values).block
-
-
-def gather(window: Window, block: Block) -> Block:
-    return window.on(block).gather()
+    return transformed(block, function, consume=spares_values)
 
 
 def total(
-    window: Window, last: bool, call: Call, block: Block, so_far: Sequence[Array] | None
-) -> Sequence[Packed]:
-    sums = call[0](window.on(block), *call[1])
+    share: Share, last: bool, call: Call, block: Block, so_far: Sequence[Any] | None
+) -> Sequence[Any]:
+    function, arguments = call
+    sums = list(function(share.on(block), *arguments))
     with np.errstate(all="ignore"):  # The solver reports divergence, here and below.
-        for own, earlier in zip(sums, so_far or (), strict=False):
-            own += earlier
-    return [sparse(it, SPARSE) if last else it for it in sums]
+        for place, earlier in enumerate(so_far or ()):
+            sums[place] += earlier
+    return list(map(_packed, sums)) if last else sums
 
 
-def _sum(parts: Sequence[Packed]) -> Packed:
-    result = np.array(dense(parts[0]))
+def _sum(parts: Sequence[Any]) -> Any:
     with np.errstate(all="ignore"):
-        for part in parts[1:]:
-            result += dense(part)
-    return sparse(result, SPARSE)
+        return _packed(reduce(plus, map(unmasked, parts)))
 
 
-def add(*totals: Sequence[Packed]) -> list[Packed]:
+def add(*totals: Sequence[Any]) -> list[Any]:
     return [_sum(parts) for parts in zip(*totals, strict=True)]
 
 
-def _tally(*tallies: Array) -> Array:
-    with np.errstate(all="ignore"):
-        result: Array = np.sum(tallies, axis=0)
-    result[VIOLATION] = max(tally[VIOLATION] for tally in tallies)
-    return result
-
-
-def unpack(tables: dict[str, Packed]) -> Tables:
-    return {name: dense(table) for name, table in tables.items()}
-
-
 def sweep(
-    window: Window, call: Call, block: Block, note: Array | None, start: Tables, before: Lane | None
-) -> Lane:
-    tables = {name: it.copy() for name, it in (before.tables if before else start).items()}
-    notes = {} if note is None else {window.first: note.copy()}
-    tally = call[0](window.on(block), tables, notes, *call[1])
-    return Lane(tables, _tally(before.tally, tally) if before else tally, notes.get(window.first))
+    share: Share,
+    call: Call,
+    block: Block,
+    duals: Array | None,
+    start: Tables,
+    before: Replica | None,
+) -> Replica:
+    function, arguments = call
+    tables = _like(start, map(np.copy, before.tables if before else start))
+    store = {} if duals is None else {share.key: duals.copy()}
+    tally = function(share.on(block), tables, store, *arguments)
+    if before:
+        tally = merge_tallies([before.tally, tally])
+    return Replica(tables, tally, store.get(share.key))
 
 
-def difference(start: Tables, lane: Lane) -> Changes:
+def difference(start: Tables, replica: Replica) -> Changes:
     with np.errstate(all="ignore"):
-        tables = {name: sparse(lane.tables[name] - it, SPARSE) for name, it in start.items()}
-    return Changes(tables, lane.tally)
+        changes = _like(start, map(np.subtract, replica.tables, start))
+    return Changes(pack(changes), replica.tally)
 
 
 def add_changes(*parts: Changes) -> Changes:
-    tables = {name: _sum([part.tables[name] for part in parts]) for name in parts[0].tables}
-    return Changes(tables, _tally(*(part.tally for part in parts)))
+    tables = _like(parts[0].tables, add(*(part.tables for part in parts)))
+    return Changes(tables, merge_tallies(part.tally for part in parts))
 
 
-def mix(lanes: int, start: Tables, changes: Changes) -> Tables:
+def mix(replicas: int, start: Tables, changes: Changes) -> Tables:
+    pairs = zip(start, unpack(changes.tables), strict=True)
     with np.errstate(all="ignore"):
-        return {name: dense(changes.tables[name]) / lanes + it for name, it in start.items()}
+        return _like(start, [change / replicas + table for table, change in pairs])

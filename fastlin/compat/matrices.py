@@ -7,7 +7,7 @@ import numpy as np
 import sklearn
 from scipy import sparse
 
-from fastlin.dataset.blocks import Pile
+from fastlin.dataset.blocks import CsrBuilder
 from fastlin.features.texts import to_utf8
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
@@ -75,10 +75,10 @@ def to_scipy(values: Array, indices: Array, indptr: Array, buckets: int) -> Any:
 
 
 def join_counts(parts: Iterable[Csr], expected_rows: int, buckets: int, dtype: Any) -> Any:
-    pile = Pile(expected_rows)
+    builder = CsrBuilder(expected_rows)
     for part in parts:
-        pile.add(part)
-    indptr, indices, values = pile.finish()
+        builder.add(part)
+    indptr, indices, values = builder.finish()
     X = to_scipy(values.view(np.int32).astype(dtype), indices, indptr, buckets)
     X.has_canonical_format = True
     return X

@@ -22,17 +22,19 @@ def join_pointers(parts: Iterable[Array]) -> Array:
 
 def bytes_held(entries: int, rows: int, classes: int) -> int:
     """The memory of labelled rows in training, with their dual variables and visiting order."""
-    return 8 * entries + (48 + 4 * classes) * rows
+    return 8 * entries + (64 + 4 * classes) * rows
 
 
-class Pile:
+class CsrBuilder:
     """A CSR matrix that grows by rows. Room that is reserved but not yet filled takes no memory."""
 
     def __init__(self, expected_rows: int = 0, most_entries: int = 2**28) -> None:
         self.rows = self.entries = 0
-        self._expected_rows, self._most_entries = expected_rows, most_entries
+        self._expected_rows = expected_rows
+        self._most_entries = most_entries
         self._indptrs: list[Array] = []
-        self._indices, self._values = np.empty(0, np.uint32), np.empty(0, np.float32)
+        self._indices = np.empty(0, np.uint32)
+        self._values = np.empty(0, np.float32)
 
     def room(self, entries: int) -> tuple[Array, Array] | None:
         """Where the next indices and values will go, if this many fit there."""
@@ -65,7 +67,8 @@ class Pile:
             self._indices[: self.entries],
             self._values[: self.entries],
         )
-        self.rows, self.entries, self._indptrs = 0, 0, []
+        self.rows = self.entries = 0
+        self._indptrs = []
         return X
 
     def finish(self) -> Csr:
@@ -93,14 +96,20 @@ def take(block: Block, rows: Array) -> Block:
     """A copy of some rows."""
     X = Csr(*_take(block.X.indptr, rows, block.X.indices, block.X.values))
     label_ptr, labels = _take(block.label_ptr, rows, block.labels)
-    return Block(X, label_ptr, labels, block.weights[rows])
+    by_row = block.weights, block.fingerprints, block.numbers
+    return Block(X, label_ptr, labels, *(array[rows] for array in by_row))
 
 
 def join(blocks: Sequence[Block]) -> Block:
-    matrices, label_ptrs, labels, weights = zip(*blocks, strict=True)
+    matrices, label_ptrs, *others = zip(*blocks, strict=True)
     indptrs, indices, values = zip(*matrices, strict=True)
     X = Csr(join_pointers(indptrs), np.concatenate(indices), np.concatenate(values))
-    return Block(X, join_pointers(label_ptrs), np.concatenate(labels), np.concatenate(weights))
+    return Block(X, join_pointers(label_ptrs), *map(np.concatenate, others))
+
+
+def label_rows(block: Block) -> Array:
+    """The row that each of the block's labels belongs to."""
+    return np.repeat(np.arange(len(block.weights)), np.diff(block.label_ptr))
 
 
 def slices(indptr: Array, entries: int) -> list[slice]:
@@ -121,7 +130,8 @@ def grown(array: Array, length: int, axis: int = 0) -> Array:
     """The array with zeros added up to `length`, in room that doubles so that copies are rare."""
     if array.shape[axis] == length:
         return array
-    room, shape = array.base, list(array.shape)
+    room = array.base
+    shape = list(array.shape)
     if not isinstance(room, _Room) or room.shape[axis] < length:
         shape[axis] = max(length, 2 * shape[axis])
         room = _Room(shape, array.dtype)

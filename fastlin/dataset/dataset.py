@@ -1,154 +1,190 @@
 """Labelled rows as solvers see them, whether they are in memory, on disk or on a cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from itertools import tee
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from fastlin.dataset.blocks import join, take
+from fastlin.dataset.splitting import SLOTS, Slots, stratified_slots
+from fastlin.dataset.store import BlockStore, BlockTransform, DualStore, InMemory, RowSlots
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 
-T = TypeVar("T")
-Tables = dict[str, Array]
+T = TypeVar("T", bound=tuple[Any, ...])
 
 _RUN = 2**22  # Vector operations in one kernel call, so that Ctrl-C never waits long.
 
 
-class Change(Protocol):
-    def __call__(self, block: Block, /) -> Block:
-        """It may overwrite the block's values, and nothing else."""
+class _Draw(IntEnum):
+    """What a stream of random numbers is for."""
+
+    BLOCK_ORDER = 0
+    THINNING = 1
+    ROW_ORDER = 2
 
 
-class Notes(Protocol):
-    """An array for each block, such as its dual variables, kept where the block is."""
-
-    def get(self, key: int, /) -> Array | None: ...
-    def __setitem__(self, key: int, array: Array, /) -> None: ...
-
-
-class Shelf(Protocol):
-    """Blocks that are each a fair sample of the rows, and each own a span of the row numbers."""
-
-    @property
-    def spans(self) -> list[range]: ...
-    def mapped(self, change: Change, consume: bool) -> "Shelf": ...
-    def notes(self) -> Notes: ...
-    def load(self, spans: list[range], wanted: Iterable[Array]) -> Iterator[Block]:
-        """`wanted` has a mask for each span. Rows outside it may come with no entries."""
-
-
-class InMemory(NamedTuple):
-    block: Block
-    first: int = 0
-
-    @property
-    def spans(self) -> list[range]:
-        return [range(self.first, self.first + len(self.block.weights))]
-
-    def load(self, spans: list[range], wanted: Iterable[Array]) -> Iterator[Block]:
-        return (self.block for _ in spans)
-
-    def mapped(self, change: Change, consume: bool) -> "InMemory":
-        X = self.block.X if consume else self.block.X._replace(values=self.block.X.values.copy())
-        return InMemory(change(self.block._replace(X=X)), self.first)
-
-    def notes(self) -> Notes:
-        return dict[int, Array]()
-
-
-class Piece(NamedTuple):
+class Selection(NamedTuple):
     """A block, and the order in which to visit those of its rows that are wanted."""
 
     key: int
     block: Block
     order: Array
+    slots: Array  # Of all the block's rows.
 
-    def runs(self, width: int, multiple: int = 1, lanes: int = 1) -> Iterator[Array]:
-        """Cut the order into runs that take one kernel call in each lane."""
-        cost = (len(self.block.X.indices) / len(self.block.weights) + 8) * (width / 8 + 1)
-        size = (int(lanes * _RUN / cost) // multiple + 1) * multiple
+    def runs(self, width: int, multiple: int = 1, threads: int = 1) -> Iterator[Array]:
+        """Cut the order into runs that take one kernel call on each thread."""
+        entries_per_row = len(self.block.X.indices) / len(self.block.weights)
+        row_cost = (entries_per_row + 8) * (width / 8 + 1)
+        size = (int(threads * _RUN / row_cost) // multiple + 1) * multiple
         return (self.order[at : at + size] for at in range(0, len(self.order), size))
 
 
 @dataclass(frozen=True)
-class Rows:
-    """A random window on a shelf's rows.
+class Dataset:
+    """The `count` rows of a store that lie in some slots. Folds and samples are datasets too.
 
-    The seed numbers the rows at random, from 0 to `stored`. The window is `count` of those
-    numbers from `start`, wrapping round. Samples, folds and held-out rows are all windows.
+    Whoever reads the rows does so in a function that it hands to `total` or `sweep`. On a cluster
+    these call the function beside each block, and combine its results.
     """
 
-    shelf: Shelf
-    stored: int
-    start: int
+    store: BlockStore
+    slots: Slots
     count: int
     seed: int
     n_jobs: int | None
-    lanes: int = 1  # How many copies of the tables `sweep` changes at once, and then averages.
+    replicas: int = 1  # How many copies of the tables `sweep` changes at once, and then averages.
 
     @classmethod
-    def of(cls, shelf: Shelf, seed: int, n_jobs: int | None) -> Self:
-        count = sum(map(len, shelf.spans))
-        return cls(shelf, count, 0, count, seed, n_jobs)
-
-    def split(self, count: int, skip: int = 0) -> tuple[Self, Self]:
-        """`count` rows and the rest. Only the whole can `skip`, to give another fold."""
-        start = self.start + skip
-        rest = replace(self, start=(start + count) % self.stored, count=self.count - count)
-        return replace(self, start=start % self.stored, count=count), rest
-
-    def mapped(self, change: Change, consume: bool = False) -> Self:
-        """These rows, changed. To `consume` them saves a copy, and spoils them."""
-        return replace(self, shelf=self.shelf.mapped(change, consume))
-
-    def spans(self) -> list[range]:
-        """The spans that have rows in the window."""
-        return [
-            span
-            for span in self.shelf.spans
-            if self.count
-            and (self.start in span or (span.start - self.start) % self.stored < self.count)
-        ]
-
-    def pieces(self, shuffle: int | None = None, noted: Notes | None = None) -> Iterator[Piece]:
-        """Yield the rows in their own order, or in the one that `shuffle` numbers.
-
-        Leave out those for which only zeros are `noted`.
-        """
-        spans = self.spans()
-        if shuffle is not None:
-            spans = [spans[k] for k in self._random(0, shuffle).permutation(len(spans))]
-        masks, ahead = tee(self._wanted(span, noted) for span in spans)
-        for span, block, wanted in zip(spans, self.shelf.load(spans, ahead), masks, strict=True):
-            order = np.flatnonzero(wanted)
-            if shuffle is not None:
-                self._random(2, shuffle, span.start).shuffle(order)
-            yield Piece(span.start, block, order)
-
-    def _wanted(self, span: range, noted: Notes | None) -> Array:
-        note = None if noted is None else noted.get(span.start)
-        wanted = np.ones(len(span), bool) if note is None else np.asarray(note.any(1))
-        if self.count < self.stored:
-            numbers = self._random(1, span.start).permutation(len(span)) + span.start
-            wanted &= (numbers - self.start) % self.stored < self.count
-        return wanted
-
-    def _random(self, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *purpose])
-
-    def gather(self) -> Block:
-        """Copy the rows into one block."""
-        return join([take(piece.block, piece.order) for piece in self.pieces()])
+    def of(cls, store: BlockStore, seed: int, n_jobs: int | None) -> Self:
+        return cls(store, Slots(), store.rows, seed, n_jobs)
 
     def total(self, function: Callable[..., T], *arguments: Any) -> T:
-        """`function(rows, *arguments)`, which gives a tuple of arrays that add up over rows."""
+        """`function(dataset, *arguments)`, which gives a tuple of things that add up over rows."""
         return function(self, *arguments)
 
     def sweep(
-        self, function: Callable[..., Array], tables: Tables, notes: Notes, *arguments: Any
+        self,
+        function: Callable[..., Array],
+        tables: tuple[Array, ...],
+        duals: DualStore | None,
+        *arguments: Any,
     ) -> Array:
-        """`function(rows, tables, notes, *arguments)`, which changes both and gives a tally."""
-        return function(self, tables, notes, *arguments)
+        """`function(dataset, tables, duals, *arguments)`, which changes both and gives a tally."""
+        return function(self, tables, duals, *arguments)
+
+    def selections(
+        self, shuffle: int | None = None, support: DualStore | None = None
+    ) -> Iterator[Selection]:
+        """Yield the rows in their own order, or in the one that `shuffle` numbers.
+
+        Given duals as `support`, leave out the rows whose duals are all zero.
+        """
+        keys = self.store.keys(self.slots)
+        if shuffle is not None:
+            keys = [keys[k] for k in self.random(_Draw.BLOCK_ORDER, shuffle).permutation(len(keys))]
+        masks, masks_ahead = tee(_support_mask(support, key) for key in keys)
+        loaded = self.store.load(keys, self.slots, masks_ahead)
+        for key, (block, slots), mask in zip(keys, loaded, masks, strict=True):
+            wanted = self.slots.hold(slots)
+            order = np.flatnonzero(wanted if mask is None else wanted & mask)
+            if shuffle is not None:
+                self.random(_Draw.ROW_ORDER, shuffle, key).shuffle(order)
+            yield Selection(key, block, order, slots)
+
+    def random(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *purpose])
+
+    def mapped(self, transform: BlockTransform, consume: bool = False) -> Self:
+        """These rows, transformed. To `consume` them saves a copy, and may spoil their values."""
+        return replace(self, store=self.store.mapped(transform, consume))
+
+    def dual_store(self) -> DualStore:
+        return self.store.dual_store()
+
+    @property
+    def block_count(self) -> int:
+        return len(self.store.keys(self.slots))
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.store, InMemory)
+
+    @property
+    def concurrent_sweeps(self) -> int | None:
+        """As an `n_jobs`. Each sweep of a disk or a cluster takes threads and memory of its own."""
+        return self.n_jobs if self.in_memory else 1
+
+    def threads_for(self, weights: int) -> int:
+        """How many threads should share a sweep, each with its own copy of so many weights.
+
+        Two, where a sweep takes far longer than averaging, and the second core isn't reading. The
+        data decides and not `n_jobs`, so that the result is the same on any machine.
+        """
+        entries = len(self.store.block.X.indices) if isinstance(self.store, InMemory) else 0
+        return 2 if entries > 4 * max(weights, 2**20) else 1
+
+    # Splitting. Copies of a row always stay together.
+
+    @property
+    def distinct(self) -> float:
+        """About how many rows there are, if copies count once."""
+        return min(self.count, self.store.census.sketch.distinct * self.slots.size / SLOTS)
+
+    @property
+    def row_slots(self) -> RowSlots | None:
+        return self.store.row_slots if isinstance(self.store, InMemory) else None
+
+    def stratified(self, earlier: RowSlots | None = None) -> Self:
+        """If the rows are in memory, spread each class evenly over every later split.
+
+        Or give them the slots of an `earlier` reading of the same rows.
+        """
+        if not isinstance(self.store, InMemory):
+            return self
+        if earlier is not None and len(earlier.slots) == self.store.rows:
+            return replace(self, store=self.store._replace(row_slots=earlier))
+        block = self.store.block
+        return replace(self, store=InMemory.of(block, stratified_slots(block)))
+
+    def split(self, share: float) -> tuple[Self, Self]:
+        """About this share of the distinct rows, and the rest. Smaller shares lie inside larger."""
+        return self._cut(0, math.ceil(min(share, 1) * self.slots.size))
+
+    def fold(self, number: int, folds: int) -> tuple[Self, Self]:
+        """One of so many parts, counted from 0, and the rest. Either may have no rows."""
+        size = self.slots.size
+        return self._cut(number * size // folds, (number + 1) * size // folds)
+
+    def sample(self, distinct: int) -> Self:
+        return self.split(distinct / self.distinct)[0]
+
+    def _cut(self, start: int, stop: int) -> tuple[Self, Self]:
+        inside, outside = self.slots.cut(start, stop)
+        count = self.store.census.rows(inside)
+        rest = replace(self, slots=outside, count=self.count - count)
+        return replace(self, slots=inside, count=count), rest
+
+
+def _support_mask(duals: DualStore | None, key: int) -> Array | None:
+    found = None if duals is None else duals.get(key)
+    return None if found is None else np.asarray(found.any(1))
+
+
+def gather(dataset: Dataset, most: int) -> Block:
+    """Copy the rows into one block. Of more than `most`, take about that many at random."""
+    (blocks,) = dataset.total(_copy_rows, most / dataset.count)
+    return join(blocks)
+
+
+def _copy_rows(dataset: Dataset, chance: float) -> tuple[list[Block]]:
+    blocks = []
+    for key, block, order, _ in dataset.selections():
+        if chance < 1:
+            order = order[dataset.random(_Draw.THINNING, key).random(len(order)) < chance]
+        blocks.append(take(block, order))
+    return (blocks,)

@@ -1,6 +1,7 @@
 """Labelled rows on disk, as small pages that are read many at a time.
 
-The files have no name, so the system removes them however the process ends.
+A page holds rows of neighbouring slots, so a sample or a fold reads only its own pages. The files
+have no name, so the system removes them however the process ends.
 """
 
 import os
@@ -8,13 +9,13 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastlin.dataset.blocks import pointers
-from fastlin.dataset.dataset import Change, Notes
+from fastlin.dataset.splitting import Census, Slots, fingerprint_slots
+from fastlin.dataset.store import BlockTransform, DualStore, Loaded
 from fastlin.kernels.learning.records import HEAD, pack_rows, unpack_rows
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.simd.vectors import WIDE
@@ -24,19 +25,20 @@ from fastlin.threads import imap, thread_count
 Folder = str | os.PathLike[str] | None
 
 PAGES = 64  # In a block.
-# A table has a line for each page: its file, offset, words, rows, entries and labels.
-_WORDS, _ROWS = 2, 3
+# Where a page lies, how much it holds, and its lowest and highest fingerprints.
+_PAGE_FIELDS = "file", "offset", "words", "rows", "entries", "labels", "lowest", "highest"
+_PAGE = np.dtype([(name, np.int64) for name in _PAGE_FIELDS])
 
 
-class File:
-    """Arrays in a temporary file. It also serves as `Notes`."""
+class SpillFile:
+    """Arrays in a temporary file."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder = os.fspath(folder or tempfile.gettempdir())
         self._file = tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._lock, self._end = threading.Lock(), 0
-        self._notes: dict[int, tuple[int, tuple[int, ...], Any]] = {}
+        self._lock = threading.Lock()
+        self._end = 0
 
     def write(self, array: Array, offset: int | None = None) -> int:
         """Write at an offset, or else at the end, and return where."""
@@ -59,75 +61,115 @@ class File:
                 raise OSError(f"the spill file in {self.folder} was cut short")
         return array
 
+
+class _DualsOnDisk:
+    def __init__(self, folder: Folder) -> None:
+        self._file = SpillFile(folder)
+        self._places: dict[int, tuple[int, tuple[int, ...], Any]] = {}
+
     def get(self, key: int, /) -> Array | None:
-        if key not in self._notes:
+        if key not in self._places:
             return None
-        offset, shape, dtype = self._notes[key]
-        return self.read(offset, np.empty(shape, dtype))
+        offset, shape, dtype = self._places[key]
+        return self._file.read(offset, np.empty(shape, dtype))
 
-    def __setitem__(self, key: int, array: Array, /) -> None:
-        offset = self._notes[key][0] if key in self._notes else None
-        self._notes[key] = self.write(array, offset), array.shape, array.dtype
+    def __setitem__(self, key: int, duals: Array, /) -> None:
+        offset = self._places[key][0] if key in self._places else None
+        self._places[key] = self._file.write(duals, offset), duals.shape, duals.dtype
 
 
-def write_pages(files: list[File], block: Block, pages: list[Array], turn: int) -> Array:
-    """Write the rows of each page to the file whose turn it is, and return their table."""
-    order, starts = np.concatenate(pages), pointers(np.array(list(map(len, pages))))
-    entries, labels = (
-        pointers(it[order + 1] - it[order]) for it in (block.X.indptr, block.label_ptr)
-    )
+def write_pages(files: list[SpillFile], block: Block, pages: list[Array], turn: int) -> Array:
+    """Write each page's rows, which are in order of fingerprint, and describe the pages."""
+    order = np.concatenate(pages)
+    starts = pointers(np.array(list(map(len, pages))))
+    entries = pointers(block.X.indptr[order + 1] - block.X.indptr[order])
+    labels = pointers(block.label_ptr[order + 1] - block.label_ptr[order])
     words = np.empty(HEAD * len(order) + labels[-1] + 2 * entries[-1] + WIDE, np.uint32)
-    bounds, number = np.zeros(len(order) + 1, np.int64), turn % len(files)
+    bounds = np.zeros(len(order) + 1, np.int64)
     pack_rows(block, order, words, words.view(np.uint8), bounds[1:])
-    offsets = files[number].write(words[: bounds[-1]]) + words.itemsize * bounds[starts[:-1]]
-    sizes = np.diff([bounds[starts], starts, entries[starts], labels[starts]])
-    return np.column_stack([np.full(len(pages), number), offsets, *sizes])
+    number = turn % len(files)
+    offset = files[number].write(words[: bounds[-1]])
+
+    written = np.empty(len(pages), _PAGE)
+    written["file"] = number
+    written["offset"] = offset + words.itemsize * bounds[starts[:-1]]
+    written["words"] = np.diff(bounds[starts])
+    written["rows"] = np.diff(starts)
+    written["entries"] = np.diff(entries[starts])
+    written["labels"] = np.diff(labels[starts])
+    written["lowest"] = block.fingerprints[order[starts[:-1]]]
+    written["highest"] = block.fingerprints[order[starts[1:] - 1]]
+    return written
 
 
-def _read_pages(files: list[File], table: Array, wanted: Array) -> Block:
-    rows, entries, labels = table[:, _ROWS:].sum(0)
-    indices, values = np.empty((2, entries), np.uint32)
-    X = Csr(np.zeros(rows + 1, np.int64), indices, values.view(np.float32))
-    block = Block(X, X.indptr.copy(), np.empty(labels, np.uint32), np.empty(rows, np.float32))
-    words = np.empty(table[:, _WORDS].max(), np.uint32)
-    data, row = words.view(np.uint8), 0
-    for number, offset, size in table[:, :_ROWS].tolist():
-        row = unpack_rows(files[number].read(offset, words[:size]), data, wanted, block, row)
-    return block._replace(X=Csr(X.indptr, X.indices[: X.indptr[-1]], X.values[: X.indptr[-1]]))
+def _in_slots(pages: Array, slots: Slots) -> Array:
+    return slots.meet(fingerprint_slots(pages["lowest"]), fingerprint_slots(pages["highest"]))
+
+
+def _read_pages(files: list[SpillFile], pages: Array, slots: Slots, mask: Array | None) -> Block:
+    """The rows of a page outside the slots come empty, so that the others keep their places."""
+    needed = _in_slots(pages, slots)
+    rows = pages["rows"].sum()
+    indices, values = np.empty((2, pages["entries"][needed].sum()), np.uint32)
+    block = Block(
+        X=Csr(np.zeros(rows + 1, np.int64), indices, values.view(np.float32)),
+        label_ptr=np.zeros(rows + 1, np.int64),
+        labels=np.empty(pages["labels"][needed].sum(), np.uint32),
+        weights=np.zeros(rows, np.float32),
+        fingerprints=np.repeat(pages["lowest"].astype(np.uint32), pages["rows"]),
+        numbers=np.zeros(rows, np.int64),
+    )
+    mask = np.ones(rows, bool) if mask is None else mask
+    words = np.empty(pages["words"].max(), np.uint32)
+    row = 0
+    places = pages[["file", "offset", "words", "rows"]].tolist()
+    for (number, offset, size, count), is_needed in zip(places, needed.tolist(), strict=True):
+        if is_needed:
+            records = files[number].read(offset, words[:size])
+            unpack_rows(records, words.view(np.uint8), mask, block, row)
+        else:
+            for ends in block.X.indptr, block.label_ptr:
+                ends[row + 1 : row + count + 1] = ends[row]
+        row += count
+    indptr = block.X.indptr
+    return block._replace(X=Csr(indptr, indices[: indptr[-1]], block.X.values[: indptr[-1]]))
 
 
 class OnDisk(NamedTuple):
-    files: list[File]
-    tables: dict[range, Array]
+    files: list[SpillFile]
+    blocks: list[Array]  # Each one's pages. Its key is its place here.
+    census: Census
     n_jobs: int | None
-    changes: tuple[Change, ...] = ()
+    transforms: tuple[BlockTransform, ...] = ()
 
     @classmethod
-    def of(cls, files: list[File], table: Array, n_jobs: int | None) -> Self:
+    def of(cls, files: list[SpillFile], pages: Array, census: Census, n_jobs: int | None) -> Self:
         """Deal the pages out, so that a block is a fair sample even of a sorted corpus."""
-        count = -(-len(table) // PAGES)
-        tables = [table[k::count] for k in range(count)]
-        ends = pointers(np.array([it[:, _ROWS].sum() for it in tables])).tolist()
-        spans = (range(*pair) for pair in pairwise(ends))
-        return cls(files, dict(zip(spans, tables, strict=True)), n_jobs)
+        count = -(-len(pages) // PAGES)
+        return cls(files, [pages[k::count] for k in range(count)], census, n_jobs)
 
     @property
-    def spans(self) -> list[range]:
-        return list(self.tables)
+    def rows(self) -> int:
+        return self.census.rows(Slots())
 
-    def load(self, spans: list[range], wanted: Iterable[Array]) -> Iterator[Block]:
+    def keys(self, slots: Slots) -> list[int]:
+        return [key for key, pages in enumerate(self.blocks) if _in_slots(pages, slots).any()]
+
+    def load(
+        self, keys: list[int], slots: Slots, masks: Iterable[Array | None]
+    ) -> Iterator[Loaded]:
+        def read(job: tuple[int, Array | None]) -> Loaded:
+            key, mask = job
+            block = _read_pages(self.files, self.blocks[key], slots, mask)
+            for transform in self.transforms:
+                block = transform(block)
+            return Loaded(block, fingerprint_slots(block.fingerprints))
+
         threads = min(2, thread_count(self.n_jobs))  # More would hold more blocks in memory.
-        tables = (self.tables[span] for span in spans)
-        return imap(self._read, zip(tables, wanted, strict=True), threads)
+        return imap(read, zip(keys, masks, strict=True), threads)
 
-    def _read(self, job: tuple[Array, Array]) -> Block:
-        block = _read_pages(self.files, *job)
-        for change in self.changes:
-            block = change(block)
-        return block
+    def mapped(self, transform: BlockTransform, consume: bool) -> "OnDisk":
+        return self._replace(transforms=(*self.transforms, transform))
 
-    def mapped(self, change: Change, consume: bool) -> "OnDisk":
-        return self._replace(changes=(*self.changes, change))
-
-    def notes(self) -> Notes:
-        return File(self.files[0].folder)
+    def dual_store(self) -> DualStore:
+        return _DualsOnDisk(self.files[0].folder)

@@ -1,4 +1,4 @@
-"""What every classifier shares: its trainer, the model that it has made, and scoring."""
+"""What every classifier shares: fitting, learning on, and scoring."""
 
 from typing import Any, Self
 
@@ -6,15 +6,18 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastlin.dataset.labels import label_array
 from fastlin.evaluation.metrics import evaluate
 from fastlin.io.corpus import Corpus
 from fastlin.kernels.numbers import Array
-from fastlin.model.model import Model
-from fastlin.options import HashOptions, LearnerOptions, TextOptions, checked
-from fastlin.training.intake import Examples
-from fastlin.training.reading import Reader, read_here
-from fastlin.training.resume import change_options, recovered, resume
-from fastlin.training.trainer import Trainer
+from fastlin.model.model import Model, predictor_of
+from fastlin.options import HashOptions, checked
+from fastlin.solvers.weights import History
+from fastlin.training import trainer
+from fastlin.training.builder import DatasetBuilder, Examples
+from fastlin.training.reading import Reader
+from fastlin.training.state import Settings
+from fastlin.training.trainer import OnlineTrainer
 
 
 def development_pair(dev: Any) -> tuple[Any, Any]:
@@ -27,14 +30,17 @@ def development_pair(dev: Any) -> tuple[Any, Any]:
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """`_model` shares its arrays with `_trainer`, which exists only while batches keep coming."""
+    """Once fitted it has a `_model` and its `_history`, or a `_trainer` while batches keep coming.
+
+    Released pickles hold these three names.
+    """
 
     _calibrated: bool
-    _model: Model
-    _trainer: Trainer | None
-    _history: list[dict[str, Any]]
+    _model: Model | None = None
+    _trainer: OnlineTrainer | None = None
+    _history: History
 
-    def _options(self) -> tuple[TextOptions, LearnerOptions]:
+    def _settings(self) -> Settings:
         raise NotImplementedError
 
     def _n_jobs(self) -> int | None:
@@ -44,68 +50,79 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return X
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_model" in vars(self)
+        return self._model is not None or self._trainer is not None
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_trainer" in vars(self):
-            self._trainer = None  # A shallow copy shares the model, which must now stay as it is.
-        return dict(super().__getstate__())
+        state = dict(super().__getstate__())
+        if self._trainer:  # Even a shallow copy must not share it.
+            state |= {"_model": self._fitted(), "_trainer": None, "_history": self.history_}
+        return state
 
-    def _fitted(self) -> Model:
-        if "_model" not in vars(self):
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        if (n_jobs := self._n_jobs()) != self._model._scorer.n_jobs:  # It was set since.
-            checked(HashOptions(n_jobs=n_jobs), HashOptions)
-            self._model = Model(self._model._contents, n_jobs)
-        return self._model
 
-    def _fit(self, examples: Examples, dev: Examples | None, read: Reader = read_here) -> Self:
-        trainer = Trainer(*self._options(), self._calibrated)
-        trainer.fit(examples, dev, read)
-        self._keep(trainer)
+    def _fitted(self, resumable: bool = True) -> Model:
+        """A model that only has to score needn't be `resumable`."""
+        self._require_fit()
+        n_jobs = self._n_jobs()
+        model = self._model
+        if model is None or n_jobs != predictor_of(model).n_jobs:  # It was set since the fit.
+            checked(HashOptions(n_jobs=n_jobs), HashOptions)
+            if model is None:
+                assert self._trainer is not None
+                return self._trainer.model(n_jobs, resumable)
+            model = self._model = Model(predictor_of(model).with_threads(n_jobs))
+        return model
+
+    def _scoring_model(self) -> Model:
+        return self._fitted(resumable=False)
+
+    def _keep(self, model: Model, history: History) -> None:
+        self._model = model
+        self._history = history
         self._trainer = None
+
+    def _fit(
+        self, examples: Examples, dev: Examples | None, read: Reader = DatasetBuilder.build
+    ) -> Self:
+        settings = self._settings()
+        self._keep(
+            *trainer.fit(settings, examples, dev=dev, read=read, calibrated=self._calibrated)
+        )
         return self
 
     def _partial_fit(self, examples: Examples, classes: Any) -> Self:
-        text, learner = self._options()
-        if self.__sklearn_is_fitted__():
-            trainer = self._trainer or resume(self._model._contents, self._calibrated)
-            change_options(trainer, text, learner)
-            trainer.weights.history = list(self._history)
+        settings = self._settings()
+        if self._model is not None:
+            online = OnlineTrainer.resuming(self._model, self._history, self._calibrated)
         else:
-            trainer = Trainer(text, learner, self._calibrated)
-        try:
-            trainer.partial_fit(examples, classes)
-            self._keep(trainer)
-        except BaseException:
-            if getattr(self, "_trainer", None):
-                self._trainer = None
-                self._model = Model(recovered(self._model._contents), text.n_jobs)
-            raise
+            online = self._trainer or OnlineTrainer(settings, self._calibrated)
+        online.partial_fit(settings, examples, classes)
+        self._trainer = online
+        self._model = None
         return self
-
-    def _keep(self, trainer: Trainer) -> None:
-        self._model = Model(trainer.contents(), trainer.text.n_jobs)
-        self._trainer, self._history = trainer, trainer.weights.history
 
     @property
     def classes_(self) -> Array:
         """The labels in sorted order, which is that of the columns of scores."""
+        if self._trainer:
+            return label_array(self._trainer.state.classes)
         return self._fitted().classes_
 
     @property
     def history_(self) -> list[dict[str, Any]]:
         """For each pass: `pass`, `objective`, `zero_one_loss`, any `dev_score`, and `seconds`."""
-        self._fitted()
-        return list(self._history)
+        self._require_fit()
+        return list(self._trainer.state.weights.history if self._trainer else self._history)
 
     def decision_function(self, X: Any) -> Array:
         """A score for each row and class; for two classes, only that of the second."""
-        return self._fitted().decision_function(self._input(X))
+        return self._scoring_model().decision_function(self._input(X))
 
     def predict_proba(self, X: Any) -> Array:
         """A probability for each row and class."""
-        return self._fitted().predict_proba(self._input(X))
+        return self._scoring_model().predict_proba(self._input(X))
 
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
@@ -114,6 +131,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The share of rows, or of a corpus, whose predicted labels are exactly right."""
-        model = self._fitted()
+        model = self._scoring_model()
         data = X if isinstance(X, Corpus) else self._input(X)
         return evaluate(model, data, y, sample_weight).accuracy

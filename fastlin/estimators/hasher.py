@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
+from fastlin.estimators.aliases import aliases
 from fastlin.features.hashing import hash_chunks, hash_texts
 from fastlin.features.texts import check_column, chunk_batches
 from fastlin.kernels.sparse import Csr
@@ -46,6 +47,7 @@ class TextHasher(HashOptions, TransformerMixin, BaseEstimator, auto_wrap_output_
     [2, 2, 1]
     """
 
+    @aliases(X="texts")
     def fit(self, texts: Iterable[str] | None = None, y: Any = None) -> Self:
         """Check the options. The texts are not read."""
         checked(self, HashOptions)
@@ -53,6 +55,7 @@ class TextHasher(HashOptions, TransformerMixin, BaseEstimator, auto_wrap_output_
             check_column(texts)
         return self
 
+    @aliases(X="texts")
     def transform(self, texts: Iterable[str]) -> sparse.csr_matrix:
         """Counts in float32, a row for each text. A row's columns are distinct, but not sorted."""
         options = checked(self, HashOptions)

@@ -1,6 +1,9 @@
 """The classifiers that take matrices."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
@@ -11,16 +14,18 @@ from fastlin.dataset.matrices import csr_or_dense
 from fastlin.estimators.base import Classifier, development_pair
 from fastlin.io.corpus import Corpus
 from fastlin.kernels.numbers import Array
+from fastlin.model.dense.state import ModelState
+from fastlin.model.model import predictor_of
 from fastlin.options import (
-    LearnerOptions,
     LinearOptions,
     NaiveBayesOptions,
     NBSVMOptions,
     TextOptions,
     checked,
 )
-from fastlin.training.intake import Examples
-from fastlin.training.trainer import Trainer
+from fastlin.training.builder import Examples
+from fastlin.training.checkpoint import trainable_state
+from fastlin.training.state import Settings
 
 
 class _MatrixClassifier(Classifier):
@@ -36,9 +41,9 @@ class _MatrixClassifier(Classifier):
         )
         return tags
 
-    def _options(self) -> tuple[TextOptions, LearnerOptions]:
+    def _settings(self) -> Settings:
         learner = checked(self, self._kind)
-        return TextOptions(n_jobs=self._n_jobs()), learner
+        return Settings(TextOptions(n_jobs=self._n_jobs()), learner)
 
     def _input(self, X: Any, reset: bool = False) -> Any:
         if isinstance(X, list | tuple) and X and isinstance(X[0], str):
@@ -63,9 +68,20 @@ class _MatrixClassifier(Classifier):
             )
         return Examples(self._input(X, reset), y, sample_weight, matrix=True)
 
-    def _keep(self, trainer: Trainer) -> None:
-        super()._keep(trainer)
-        self.n_features_in_ = len(trainer.vocabulary.rows)
+    @contextmanager
+    def _whole_or_not_at_all(self) -> Iterator[None]:
+        """Checking the input notes its width and names, even if learning then fails."""
+        earlier = self.__dict__.copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+        state = self._trainer.state if self._trainer else self._state()
+        self.n_features_in_ = state.vocabulary.n_buckets  # LIBSVM files have no set width.
+
+    def _state(self) -> ModelState:
+        return trainable_state(predictor_of(self._scoring_model()))
 
     def _typed(self, labels: Array) -> Array:
         """Labels in the type of number that they came in, if it holds them."""
@@ -77,39 +93,35 @@ class _MatrixClassifier(Classifier):
 
         `dev` is a pair `(X, y)` to score after each pass, for `history_` and early stopping.
         """
-        self._options()
+        self._settings()
         pair = None if dev is None else development_pair(dev)
-        earlier = self.__dict__.copy()
-        try:
+        with self._whole_or_not_at_all():
             examples = self._examples(X, y, sample_weight, reset=True)
             watched = None if pair is None else self._examples(pair[0], pair[1], None, reset=False)
             return self._fit(examples, watched)
-        except BaseException:  # Checking the input has already noted its width and names.
-            self.__dict__ = earlier
-            raise
 
     def predict(self, X: Any) -> Any:
         """The best label of each row. A tie goes to the first of `classes_`."""
-        labels = self._fitted().predict(self._input(X))
+        labels = self._scoring_model().predict(self._input(X))
         return self._typed(labels) if isinstance(labels, np.ndarray) else labels
 
     @property
     def classes_(self) -> Array:
         """The labels in sorted order, which is that of the columns of scores."""
-        return self._typed(self._fitted().classes_)
+        return self._typed(super().classes_)
 
     @property
     def coef_(self) -> Array:
         """The weights, as classes by features; one row for two classes. Each read builds a copy."""
-        contents = self._fitted()._contents
-        weights = np.zeros((len(contents.vocabulary.rows), contents.columns))
-        weights[contents.vocabulary.buckets] = contents.table[1:, : contents.columns]
+        state = self._state()
+        weights = np.zeros((state.vocabulary.n_buckets, state.layout.columns))
+        weights[state.vocabulary.buckets] = state.table[1:, : state.layout.columns]
         return weights.T
 
     @property
     def intercept_(self) -> Array:
-        contents = self._fitted()._contents
-        return contents.table[0, : contents.columns].astype(float)
+        state = self._state()
+        return state.table[0, : state.layout.columns].astype(float)
 
     @property
     def n_iter_(self) -> int:
@@ -129,22 +141,30 @@ class _Incremental(_MatrixClassifier):
             and not set(self.classes_) <= set(code_labels(classes).names)
         ):
             raise ValueError(f"classes={classes!r} leaves out some of {self.classes_!r}")
-        return self._partial_fit(self._examples(X, y, sample_weight, reset=not fitted), classes)
+        with self._whole_or_not_at_all():
+            examples = self._examples(X, y, sample_weight, reset=not fitted)
+            return self._partial_fit(examples, classes)
 
 
-class _OnceFitted:
-    """A method that, like `coef_`, raises `NotFittedError` on access until there is a model.
+class _ScoringMethod:
+    """Until there is a model, `predict_proba` is hidden from whoever asked for scores first.
 
-    `check_estimator` fits negative counts, whatever the tags say, to any new estimator that shows
-    both `decision_function` and `predict_proba`. Naive Bayes must refuse those.
+    scikit-learn's ensembles look for the one method that they want on an estimator that is yet to
+    be fitted, so each must be there. But `check_estimator` fits negative counts, whatever the tags
+    say, to one that shows `decision_function` and then `predict_proba`; naive Bayes refuses those.
     """
+
+    _asked_first: ClassVar[WeakKeyDictionary[Classifier, str]] = WeakKeyDictionary()
 
     def __init__(self, method: Any) -> None:
         self._method = method
 
     def __get__(self, estimator: Classifier | None, owner: type) -> Any:
-        if estimator is not None:
-            estimator._fitted()
+        if estimator is not None and not estimator.__sklearn_is_fitted__():
+            name = self._method.__name__
+            first = self._asked_first.setdefault(estimator, name)
+            if (first, name) == ("decision_function", "predict_proba"):
+                estimator._require_fit()
         return self._method.__get__(estimator, owner)
 
 
@@ -171,7 +191,8 @@ class NaiveBayes(NaiveBayesOptions, _Incremental):
     """
 
     _kind = NaiveBayesOptions
-    predict_proba = _OnceFitted(Classifier.predict_proba)
+    decision_function = _ScoringMethod(Classifier.decision_function)
+    predict_proba = _ScoringMethod(Classifier.predict_proba)
 
 
 class NBSVM(NBSVMOptions, _MatrixClassifier):
@@ -182,4 +203,5 @@ class NBSVM(NBSVMOptions, _MatrixClassifier):
     """
 
     _kind = NBSVMOptions
-    predict_proba = _OnceFitted(Classifier.predict_proba)
+    decision_function = _ScoringMethod(Classifier.decision_function)
+    predict_proba = _ScoringMethod(Classifier.predict_proba)

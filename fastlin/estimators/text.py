@@ -1,23 +1,25 @@
 """The classifier that takes text."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
+from fastlin.estimators.aliases import aliases
 from fastlin.estimators.base import Classifier, development_pair
 from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
+from fastlin.io.files import Location
 from fastlin.kernels.numbers import Array
-from fastlin.model.model import Model, load
+from fastlin.model.model import Model, load, predictor_of
 from fastlin.options import (
     LEARNERS,
-    LearnerOptions,
     LinearOptions,
     TextOptions,
     checked,
     learner_name,
 )
-from fastlin.training.intake import Examples
+from fastlin.training.builder import Examples
+from fastlin.training.checkpoint import trainable_state
+from fastlin.training.state import Settings
 
 if TYPE_CHECKING:
     from fastlin.model.explain import Explanation, Feature
@@ -55,16 +57,18 @@ class TextClassifier(TextOptions, Classifier):
         super().set_params(**parameters)
         return self
 
-    def _options(self) -> tuple[TextOptions, LearnerOptions]:
+    def _settings(self) -> Settings:
         estimator = LinearOptions() if self.estimator is None else self.estimator
         text = replace(checked(self, TextOptions), n_jobs=self._n_jobs())
-        return text, checked(estimator, LEARNERS[learner_name(estimator)])
+        return Settings(text, checked(estimator, LEARNERS[learner_name(estimator)]))
 
     def _n_jobs(self) -> int | None:
         return getattr(self.estimator, "n_jobs", None) if self.n_jobs is None else self.n_jobs
 
     @classmethod
-    def _from_options(cls, text: TextOptions, learner: LearnerOptions) -> Self:
+    def _from_settings(cls, settings: Settings) -> Self:
+        text, learner = settings
+
         def values(options: Any) -> dict[str, Any]:
             return {each.name: getattr(options, each.name) for each in fields(options)}
 
@@ -73,13 +77,15 @@ class TextClassifier(TextOptions, Classifier):
         return cls(estimator, **values(text))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Self:
+    def load(cls, path: Location) -> Self:
         """Open a saved model as a classifier, which can go on learning."""
         model = load(path)
-        classifier = cls._from_options(model._contents.text, model._contents.learner)
-        classifier._model, classifier._trainer, classifier._history = model, None, []
+        state = trainable_state(predictor_of(model))
+        classifier = cls._from_settings(Settings(state.text, state.learner))
+        classifier._keep(model, history=[])
         return classifier
 
+    @aliases(X="texts", y="labels")
     def fit(
         self,
         texts: Any,
@@ -104,6 +110,7 @@ class TextClassifier(TextOptions, Classifier):
         with reading_on(client) as read:
             return self._fit(examples, watched, read)
 
+    @aliases(X="texts", y="labels")
     def partial_fit(
         self, texts: Any, labels: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
@@ -113,25 +120,29 @@ class TextClassifier(TextOptions, Classifier):
     @property
     def model_(self) -> Model:
         """The model as it is now. Learning on doesn't change it."""
-        model, self._trainer = self._fitted(), None
-        return model
+        return self._fitted()
 
+    @aliases(X="texts")
     def predict(self, texts: Any, *, threshold: float | None = None) -> Any:
         """See `Model.predict`."""
-        return self._fitted().predict(texts, threshold=threshold)
+        return self._scoring_model().predict(texts, threshold=threshold)
 
+    @aliases(X="texts")
     def predict_proba(self, texts: Any) -> Array:
         """See `Model.predict_proba`."""
         return super().predict_proba(texts)
 
+    @aliases(X="texts")
     def predict_log_proba(self, texts: Any) -> Array:
         """The logarithm of `predict_proba`."""
         return super().predict_log_proba(texts)
 
+    @aliases(X="texts")
     def decision_function(self, texts: Any) -> Array:
         """See `Model.decision_function`."""
         return super().decision_function(texts)
 
+    @aliases(X="texts", y="labels")
     def score(self, texts: Any, labels: Any = None, sample_weight: Any = None) -> float:
         """The share of texts, or of a corpus, whose predicted labels are exactly right."""
         return super().score(texts, labels, sample_weight)
@@ -140,20 +151,20 @@ class TextClassifier(TextOptions, Classifier):
         self, texts: Any, k: int = 1, *, threshold: float = 0.0
     ) -> list[list[tuple[Any, float]]]:
         """See `Model.top_k`."""
-        return self._fitted().top_k(texts, k, threshold=threshold)
+        return self._scoring_model().top_k(texts, k, threshold=threshold)
 
     def explain(self, text: str, label: Any = None) -> "Explanation":
         """See `Model.explain`."""
-        return self._fitted().explain(text, label)
+        return self._scoring_model().explain(text, label)
 
     def top_features(self, texts: Iterable[str], k: int = 10) -> "dict[Any, list[Feature]]":
         """See `Model.top_features`."""
-        return self._fitted().top_features(texts, k)
+        return self._scoring_model().top_features(texts, k)
 
     def compress(self, max_bytes: int | str = 2_000_000) -> Model:
         """See `Model.compress`."""
         return self._fitted().compress(max_bytes)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Location) -> None:
         """Write the model, for `fastlin.load` or `TextClassifier.load`."""
         self._fitted().save(path)

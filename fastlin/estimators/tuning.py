@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from fastlin.estimators.text import TextClassifier
-from fastlin.training.intake import Examples
-from fastlin.training.tune import Setting, search
+from fastlin.training.builder import Examples
+from fastlin.training.tune import search
 
 
 def tune(
@@ -20,8 +20,8 @@ def tune(
     TextClassifier()
     """
     texts, labels = (list(it) if isinstance(it, Iterator) else it for it in (texts, labels))
-    given = Setting(*(TextClassifier() if start is None else start)._options())
+    given = (TextClassifier() if start is None else start)._settings()
     chosen, trials = search(given, Examples(texts, labels), seconds)
-    classifier = TextClassifier._from_options(*chosen).fit(texts, labels)
+    classifier = TextClassifier._from_settings(chosen).fit(texts, labels)
     classifier.trials_ = trials
     return classifier

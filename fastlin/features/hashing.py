@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastlin.dataset.blocks import Pile, aligned
+from fastlin.dataset.blocks import CsrBuilder, aligned
 from fastlin.features.texts import Chunk, chunks
 from fastlin.kernels.simd.vectors import BLOCK, WIDE
 from fastlin.kernels.sparse import Csr
@@ -99,13 +99,13 @@ def filled(
     hashing: Hashing,
     fill: Callable[..., None],
     n_jobs: int | None,
-    pile: Pile | None = None,
+    builder: CsrBuilder | None = None,
 ) -> Iterator[Csr]:
     """Yield what `fill`, which is called like `hash_rows`, makes of each chunk.
 
-    A lone thread knows where the rows will lie in their `pile`, and writes them straight there.
+    A lone thread knows where the rows will lie in their `builder`, and writes them straight there.
     """
-    direct = pile if thread_count(n_jobs) == 1 else None
+    direct = builder if thread_count(n_jobs) == 1 else None
 
     def work(chunk: Chunk) -> tuple[Workspace, Csr]:
         addresses, sizes, _owner = chunk.encode()
@@ -128,10 +128,10 @@ def hashed(pieces: Iterable[Chunk], options: HashOptions) -> Iterator[Csr]:
 
 
 def hash_chunks(pieces: Iterable[Chunk], options: HashOptions, expected_rows: int) -> Csr:
-    pile = Pile(expected_rows)
-    for X in filled(pieces, settings(options), hash_rows, options.n_jobs, pile):
-        pile.add(X)
-    return pile.finish()
+    builder = CsrBuilder(expected_rows)
+    for X in filled(pieces, settings(options), hash_rows, options.n_jobs, builder):
+        builder.add(X)
+    return builder.finish()
 
 
 def hash_texts(texts: Any, options: HashOptions) -> Csr:

@@ -1,68 +1,86 @@
-"""The map from hash buckets, or a matrix's columns, to the rows of a table of weights."""
+"""The map from hash buckets, or a matrix's columns, to the features that have weights."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin.dataset.blocks import grown
-from fastlin.kernels.learning.weighting import assign_rows, look_up_all
+from fastlin.kernels.learning.weighting import assign_features, look_up_all
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 
 
 class Vocabulary:
-    """Buckets get rows in order of first sight, so frequent features share cache lines.
+    """Features are numbered in order of first sight, so frequent ones share cache lines.
 
-    Row 0 stands for every bucket without one. Pages that no bucket touches take no memory.
+    Feature 0 stands for every bucket without one. Pages that no bucket touches take no memory.
     """
 
-    def __init__(self, n_features: int, buckets: Array | None = None) -> None:
-        self.rows = np.zeros(n_features, np.uint32)
-        self._buckets = np.empty(n_features + 2, np.uint32)
-        self.size = 1
+    def __init__(self, n_buckets: int, buckets: Array | None = None) -> None:
+        self.feature_of = np.zeros(n_buckets, np.uint32)
+        self._buckets = np.empty(n_buckets + 2, np.uint32)
+        self.size = 1  # The features, with feature 0.
         if buckets is not None:
-            self.size += len(buckets)
-            self.buckets[:] = buckets
-            self.rows[buckets] = np.arange(1, self.size, dtype=np.uint32)
+            self._append(buckets)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (len(self.rows), self.buckets)
+        return Vocabulary, (self.n_buckets, self.buckets)
+
+    def __copy__(self) -> "Vocabulary":
+        twin = object.__new__(Vocabulary)
+        vars(twin).update(vars(self))
+        return twin
+
+    @property
+    def n_buckets(self) -> int:
+        return len(self.feature_of)
 
     @property
     def buckets(self) -> Array:
-        """The bucket of each row from 1 on."""
+        """The bucket of each feature from 1 on."""
         return self._buckets[1 : self.size]
 
+    @property
+    def occupancy(self) -> float:
+        """The chance that an n-gram never seen falls in a feature's bucket."""
+        return (self.size - 1) / self.n_buckets
+
+    def _append(self, buckets: Array) -> None:
+        start = self.size
+        self.size += len(buckets)
+        self._buckets[start : self.size] = buckets
+        self.feature_of[buckets] = np.arange(start, self.size, dtype=np.uint32)
+
     def assign(self, indices: Array) -> None:
-        """Replace buckets by their rows, adding those that are new."""
-        self.size = assign_rows(indices, self.rows, self._buckets, self.size)
+        """Replace buckets by their features, adding those that are new."""
+        self.size = assign_features(indices, self.feature_of, self._buckets, self.size)
 
-    def find(self, buckets: Array) -> Array:
-        """The buckets' rows, with 0 for those that have none."""
-        return np.where(
-            buckets < len(self.rows), self.rows.take(buckets, mode="clip"), np.uint32(0)
-        )
+    def find(self, other: "Vocabulary") -> Array:
+        """The number here of each of another's features, or 0 if there is none."""
+        buckets = other.buckets
+        found = self.feature_of.take(buckets, mode="clip")
+        return np.append(np.uint32(0), np.where(buckets < self.n_buckets, found, np.uint32(0)))
 
-    def widen(self, n_features: int) -> None:
-        if n_features > len(self.rows):
-            self.rows = grown(self.rows, n_features)
-            self._buckets = grown(self._buckets, n_features + 2)
+    def widen(self, n_buckets: int) -> None:
+        if n_buckets > self.n_buckets:
+            self.feature_of = grown(self.feature_of, n_buckets)
+            self._buckets = grown(self._buckets, n_buckets + 2)
 
-    def adopt(self, other: "Vocabulary") -> Array:
-        """Add another's buckets, and return the row here of each of its rows."""
-        self.widen(len(other.rows))
-        rows = np.append(np.uint32(0), other.buckets)
-        self.assign(rows[1:])
-        return rows
+    def extended(self, n_buckets: int, new_buckets: Array) -> "Vocabulary":
+        """With more features. It takes over this one's memory, and a second call does the same."""
+        larger = copy.copy(self)
+        larger.widen(n_buckets)
+        larger._append(new_buckets)
+        return larger
 
-    def only(self, keep: Array) -> tuple["Vocabulary", Array]:
-        """The vocabulary of some rows, and the row there of each of these; 0 if it was dropped."""
-        kept = Vocabulary(len(self.rows), self.buckets[keep[1:]])
-        return kept, np.append(np.uint32(0), kept.rows[self.buckets])
+    def only(self, keep: Array) -> "Vocabulary":
+        """The features of a mask."""
+        return Vocabulary(self.n_buckets, self.buckets[keep[1:]])
 
 
 class Renumber(NamedTuple):
-    """The change to other numbers for the features, the labels, or both."""
+    """The transform to other numbers for the features, the labels, or both. Values stay."""
 
     features: Array | None = None
     labels: Array | None = None

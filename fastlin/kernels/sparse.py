@@ -1,7 +1,7 @@
 """Sparse rows against a table of weights.
 
-A table has a row for each feature, with its classes side by side: one column for two classes,
-else a multiple of `LANES`. Row 0 belongs to no feature, and holds the intercept.
+A table has a line for each feature, with its classes side by side: one column for two classes,
+else a multiple of `LANES`. Line 0 belongs to no feature, and holds the intercept.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from fastlin.kernels.simd.vectors import (
     store,
 )
 
-_AHEAD = 32  # Entries between asking for a row of weights and using it.
+_AHEAD = 32  # Entries between asking for a line of weights and using it.
 _LINE = 16  # Four-byte items in a cache line.
 _FORESEEN = 1024  # Entries of coming rows to ask for.
 
@@ -38,10 +38,8 @@ class Block(NamedTuple):
     label_ptr: Array  # int64
     labels: Array  # uint32
     weights: Array  # float32
-
-
-def table_width(classes: int, multilabel: bool) -> int:
-    return 1 if classes == 2 and not multilabel else -(-classes // LANES) * LANES
+    fingerprints: Array  # uint32: a hash of each row's counts, which its copies share.
+    numbers: Array  # int64: each row's place in the input, from 0.
 
 
 @inline
@@ -74,7 +72,7 @@ def prefetch_rows(block: Block, order: Array, position: int) -> None:
 
 
 @inline
-def _four_rows(indices: Array, j: int, width: int) -> tuple[int, int, int, int]:
+def _four_lines(indices: Array, j: int, width: int) -> tuple[int, int, int, int]:
     a, b, c, d = indices[u64(j)], indices[u64(j + 1)], indices[u64(j + 2)], indices[u64(j + 3)]
     return a * width, b * width, c * width, d * width
 
@@ -96,8 +94,8 @@ def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
             prefetch(table, indices[j] * width + k)
     # Four entries at a time, so that the sum seldom waits for its own last store.
     for j in range(0, size - 3, 4):
-        a, b, c, d = _four_rows(indices, j, width)
-        coming = _four_rows(indices, least(j + _AHEAD, size - 4), width)
+        a, b, c, d = _four_lines(indices, j, width)
+        coming = _four_lines(indices, least(j + _AHEAD, size - 4), width)
         x = values[u64(j)], values[u64(j + 1)], values[u64(j + 2)], values[u64(j + 3)]
         for k in range(0, width, LANES):
             prefetch(table, coming[0] + k)

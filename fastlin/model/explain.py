@@ -1,28 +1,14 @@
-"""Which n-grams made a score. A model holds only hashes, so their spelling comes from text."""
+"""The shares of a score, and how they are shown in a terminal or a notebook."""
 
 import html
-from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from fastlin.dataset.labels import require_label
 from fastlin.escapes import printable
-from fastlin.features.hashing import hash_texts
-from fastlin.features.spelling import Spelling
-from fastlin.features.texts import check_column
-from fastlin.kernels.learning.weighting import weigh_rows
-from fastlin.kernels.numbers import Array
-from fastlin.kernels.sparse import Csr
-from fastlin.model.contents import Contents
-from fastlin.model.scorer import Scorer
 
-_FOR, _AGAINST = (
-    (0, 140, 200),
-    (230, 110, 0),
-)  # Blue and orange, which colour-blind eyes tell apart.
+# Blue and orange, which colour-blind eyes tell apart.
+_FOR = 0, 140, 200
+_AGAINST = 230, 110, 0
 
 
 class Feature(NamedTuple):
@@ -97,73 +83,3 @@ class Explanation:
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{heading}</b></p>'
             f"<p>{tokens}</p><table>{lines}</table></div>"
         )
-
-
-def _for_class(table: Array, k: int) -> Array:
-    """Class `k`'s column. Of two classes, the first has the second's, negated."""
-    return table[:, 0] * (2 * k - 1) if table.shape[1] == 1 else table[:, k]
-
-
-def _require_text(contents: Contents) -> None:
-    if contents.matrix:
-        raise ValueError("this model learned from numbers, so it has no n-grams to show")
-
-
-def explain(contents: Contents, scorer: Scorer, text: str, label: Any) -> Explanation:
-    _require_text(contents)
-    if not isinstance(text, str):
-        raise TypeError(f"explain takes one text, as a str, not {type(text).__name__}")
-    scores, tables = scorer.scores([text]), scorer.tables
-    k = int(scorer.best([text])[0]) if label is None else require_label(label, contents.classes)
-    spelling = Spelling(text, scorer.hashing)
-    buckets, places, counts = np.unique(spelling.buckets, return_inverse=True, return_counts=True)
-    rows, values = tables.rows[buckets], (counts ** (not contents.text.binary)).astype(np.float32)
-    weigh_rows(Csr(np.array([0, len(rows)]), rows, values), tables.scale, tables.scaling)
-    each = (_for_class(tables.table[rows], k).astype(float) * values / counts)[places]
-    shares: dict[str, float] = defaultdict(float)
-    heat = [0.0] * len(spelling.tokens)
-    for at, share in enumerate(each.tolist()):
-        name, tokens = spelling.ngram(at)
-        shares[name] += share
-        for token in tokens:
-            heat[token] += share / len(tokens)
-    constant = tables.table[0] if rows.any() else tables.blank
-    return Explanation(
-        contents.classes[k],
-        float(contents.probabilities(scores)[0, k]),
-        float(_for_class(scores.reshape(1, -1)[:, :1], k)[0] if scores.ndim == 1 else scores[0, k]),
-        float(_for_class(constant[None], k)[0]),
-        dict(sorted(shares.items(), key=lambda pair: -abs(pair[1]))),
-        list(zip(spelling.tokens, heat, strict=True)),
-    )
-
-
-def top_features(
-    contents: Contents, scorer: Scorer, texts: Iterable[str], k: int
-) -> dict[Any, list[Feature]]:
-    _require_text(contents)
-    check_column(texts)
-    sample = texts.to_pylist() if hasattr(texts, "to_pylist") else list(texts)
-    tables, wanted = scorer.tables, np.zeros(len(scorer.tables.rows), bool)
-    wanted[hash_texts(sample, contents.text).indices] = True
-    buckets = np.flatnonzero(wanted & (tables.rows > 0))
-    rows = tables.rows[buckets]
-    weights = tables.table[rows] * (tables.scale[rows, None] if len(tables.scale) else 1)
-    if contents.columns > 1 and not contents.multilabel:
-        weights -= weights[:, : contents.columns].mean(1, keepdims=True)  # Only leads count.
-    best, wanted[:] = {}, False
-    for number, label in enumerate(contents.classes):
-        column = _for_class(weights, number)
-        places = np.flatnonzero(column > 0)
-        places = places[np.argsort(-column[places], kind="stable")[:k]]
-        best[label] = list(zip(buckets[places].tolist(), column[places].tolist(), strict=True))
-        wanted[buckets[places]] = True
-    names: dict[int, Counter[str]] = defaultdict(Counter)
-    for text in sample:
-        spelling = Spelling(text, scorer.hashing)
-        for at in np.flatnonzero(wanted[spelling.buckets]).tolist():
-            names[int(spelling.buckets[at])][spelling.ngram(at)[0]] += 1
-    return {
-        label: [Feature(tuple(n for n, _ in names[b].most_common()), weight) for b, weight in found]
-        for label, found in best.items()
-    }

@@ -1,19 +1,18 @@
 """The trained model."""
 
-import os
 from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastlin.atomic import replacing
-from fastlin.dataset.labels import label_array
+from fastlin.dataset.labels import label_array, require_label
+from fastlin.io.files import Location, writing
 from fastlin.kernels.numbers import Array
 from fastlin.model import file
-from fastlin.model.contents import Contents
+from fastlin.model.predictor import Predictor, Scores
 from fastlin.model.ranking import Ranked, answer
-from fastlin.model.scorer import Scorer
+from fastlin.model.tensors import Header, Tensors, to_bytes
 from fastlin.options import HashOptions, checked, parse_size
 
 if TYPE_CHECKING:
@@ -33,18 +32,17 @@ class Model:
     ['bad', 'good']
     """
 
-    def __init__(self, _contents: Contents, _n_jobs: int | None = None, /) -> None:
-        if not isinstance(_contents, Contents):
+    def __init__(self, _predictor: Predictor, /) -> None:
+        if not hasattr(_predictor, "best_of_one"):
             raise TypeError("a Model comes from fastlin.load(path) or TextClassifier.model_")
-        self._contents, self._scorer = _contents, Scorer(_contents, _n_jobs)
-        self._classes = label_array(_contents.classes)
+        self._predictor = _predictor
+        self._classes = label_array(_predictor.classes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (*file.pack(self._contents), self._scorer.n_jobs)
+        return _unpickle, (*self._predictor.pack(), self._predictor.n_jobs)
 
     def __repr__(self) -> str:
-        contents = self._contents
-        return f"<Model of {len(contents.classes):,} classes, {len(contents.table) - 1:,} features>"
+        return f"<Model of {len(self._classes):,} classes, {self._predictor.n_features:,} features>"
 
     @property
     def classes_(self) -> Array:
@@ -57,27 +55,27 @@ class Model:
         A `threshold` replaces a multi-label model's own. From a single-label model, it gives None
         in place of each label that is less probable.
         """
-        contents = self._contents
-        if threshold is None and not contents.multilabel:
+        predictor = self._predictor
+        if threshold is None and not predictor.multilabel:
             single = type(texts) is list and len(texts) == 1
-            if single and (best := self._scorer.best_of_one(texts[0])) is not None:
+            if single and (best := predictor.best_of_one(texts[0])) is not None:
                 return self._classes[best : best + 1].copy()
-            return self._classes.take(self._scorer.best(texts))
+            return self._classes.take(predictor.best(texts))
         check_threshold(threshold or 0)
         ranked = self._ranked(texts, None, threshold)
-        if contents.multilabel:
-            return ranked.by_row(ranked.names(contents.classes))
+        if predictor.multilabel:
+            return ranked.by_row(ranked.names(predictor.classes))
         labels = np.full(len(ranked.counts), None)
         labels[ranked.counts > 0] = self._classes.astype(object)[ranked.classes]
         return labels
 
     def decision_function(self, texts: Any) -> Array:
         """A score for each text and class; for two classes, only that of the second."""
-        return self._scorer.scores(texts)
+        return np.concatenate(self._predictor.map(lambda scores: scores.values, texts))
 
     def predict_proba(self, texts: Any) -> Array:
         """A calibrated probability for each text and class."""
-        return np.concatenate(self._scorer.map(self._contents.probabilities, texts))
+        return np.concatenate(self._predictor.map(self._probabilities, texts))
 
     def top_k(
         self, texts: Any, k: int = 1, *, threshold: float = 0.0
@@ -85,38 +83,51 @@ class Model:
         """For each text, its `k` best (label, probability) pairs that reach the threshold."""
         _check_count(k)
         check_threshold(threshold)
-        return self._ranked(texts, k, threshold).pairs(self._contents.classes)
+        return self._ranked(texts, k, threshold).pairs(self._predictor.classes)
+
+    def _probabilities(self, scores: Scores) -> Array:
+        return self._predictor.probabilities(scores.values)
 
     def _ranked(self, texts: Any, k: int | None, threshold: float | None) -> Ranked:
-        def choose(scores: Array) -> Ranked:
-            return answer(self._contents, self._contents.probabilities(scores), k, threshold)
+        def choose(scores: Scores) -> Ranked:
+            return answer(self._predictor, self._probabilities(scores), k, threshold)
 
-        return Ranked.joined(self._scorer.map(choose, texts))
+        return Ranked.joined(self._predictor.map(choose, texts))
 
     def explain(self, text: str, label: Any = None) -> "Explanation":
         """Each n-gram's share of one text's score for a label; by default, the best label."""
-        from fastlin.model.explain import explain
-
-        return explain(self._contents, self._scorer, text, label)
+        self._require_ngrams()
+        if not isinstance(text, str):
+            raise TypeError(f"explain takes one text, as a str, not {type(text).__name__}")
+        predictor = self._predictor
+        if label is None:
+            return predictor.explain(text, int(predictor.best([text])[0]))
+        return predictor.explain(text, require_label(label, predictor.classes))
 
     def top_features(self, texts: Iterable[str], k: int = 10) -> "dict[Any, list[Feature]]":
         """Each class's `k` strongest n-grams, of those in `texts`: a model holds only hashes."""
-        from fastlin.model.explain import top_features
-
         _check_count(k)
-        return top_features(self._contents, self._scorer, texts, k)
+        self._require_ngrams()
+        return self._predictor.top_features(texts, k)
+
+    def _require_ngrams(self) -> None:
+        if self._predictor.takes_matrix:
+            raise ValueError("this model learned from numbers, so it has no n-grams to show")
 
     def compress(self, max_bytes: int | str = 2_000_000) -> "Model":
         """A pruned and rounded copy, whose file takes at most `max_bytes`. It can't learn on."""
-        from fastlin.model.compress import compress
+        return Model(self._predictor.compressed(parse_size(max_bytes)))
 
-        return Model(compress(self._contents, parse_size(max_bytes)), self._scorer.n_jobs)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Location) -> None:
         """Write one file. If that fails, any earlier file stays as it was."""
-        content = file.to_bytes(*file.pack(self._contents))
-        with replacing(path) as target:
+        content = to_bytes(*self._predictor.pack())
+        with writing(path) as target:
             target.write(content)
+
+
+def predictor_of(model: Model) -> Predictor:
+    """For fastlin's other packages. As an attribute, it would be part of the public interface."""
+    return model._predictor
 
 
 def check_threshold(threshold: Any) -> None:
@@ -129,11 +140,12 @@ def _check_count(k: Any) -> None:
         raise ValueError(f"k must be a whole number from 1 up, not {k!r}")
 
 
-def _unpickle(header: dict[str, Any], tensors: file.Tensors, n_jobs: int | None) -> Model:
-    return Model(file.unpack(header, tensors), n_jobs)
+def _unpickle(header: Header, tensors: Tensors, n_jobs: int | None) -> Model:
+    """Released pickles name this function, so it stays here."""
+    return Model(file.unpack(header, tensors, n_jobs))
 
 
-def load(path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Model:
+def load(path: Location, *, n_jobs: int | None = None) -> Model:
     """Open a saved model, to score on `n_jobs` threads. Loading runs no code from the file."""
     checked(HashOptions(n_jobs=n_jobs), HashOptions)
-    return Model(file.read_model(path), n_jobs)
+    return Model(file.read_model(path, n_jobs))

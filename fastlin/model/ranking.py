@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.scoring.probabilities import list_best
-from fastlin.model.contents import Contents
+
+if TYPE_CHECKING:
+    from fastlin.model.predictor import Predictor
 
 
 def true_cells(chosen: Array) -> tuple[Array, Array]:
@@ -45,16 +47,33 @@ class Ranked(NamedTuple):
 
 def rank(probabilities: Array, k: int, threshold: float) -> Ranked:
     """The best `k` that reach the threshold. A tie goes to the lowest class."""
-    rows, k = len(probabilities), min(int(k), probabilities.shape[1])
-    counts, classes, values = np.empty(rows, int), np.empty(rows * k, int), np.empty(rows * k)
+    rows = len(probabilities)
+    k = min(int(k), probabilities.shape[1])
+    counts = np.empty(rows, np.int64)
+    classes = np.empty(rows * k, np.int64)
+    values = np.empty(rows * k)
     found = list_best(probabilities, k, float(threshold), counts, classes, values)
     return Ranked(counts, classes[:found], values[:found])
 
 
+class Decision(NamedTuple):
+    """Which labels a multi-label model predicts."""
+
+    threshold: float = 0.5  # Those at least this probable,
+    at_least_one: bool = False  # and the best one always.
+
+    def chosen(self, probabilities: Array, threshold: float | None = None) -> Array:
+        """A `threshold` that is given decides alone."""
+        chosen = probabilities >= (self.threshold if threshold is None else threshold)
+        if self.at_least_one and threshold is None:
+            chosen[np.arange(len(chosen)), probabilities.argmax(1)] = True
+        return chosen
+
+
 def answer(
-    contents: Contents, probabilities: Array, k: int | None, threshold: float | None
+    predictor: "Predictor", probabilities: Array, k: int | None, threshold: float | None
 ) -> Ranked:
     """With no `k`, a multi-label model chooses how many labels to give, and another gives one."""
-    if contents.multilabel and k is None:
-        return Ranked.of(probabilities, contents.calibration.decide(probabilities, threshold))
+    if predictor.multilabel and k is None:
+        return Ranked.of(probabilities, predictor.decision.chosen(probabilities, threshold))
     return rank(probabilities, k or 1, 0 if threshold is None else threshold)

@@ -1,53 +1,40 @@
-"""Solvers that take the whole gradient at each step: gradient descent, and the line searches."""
+"""Solvers that take the gradient of all the rows at each step (Nocedal and Wright 2006).
+
+    minimise  f(W) = 1/2 |W|^2  +  C * sum_i weight_i * loss(x_i W)
+
+    gd                   V <- momentum * V - rate * grad f / (C n);  W <- W + V
+    lbfgs, bfgs, newton  W <- W + length * direction
+
+`directions.py` finds each direction, and a backtracking line search the length.
+"""
 
 import math
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin.dataset.blocks import aligned
-from fastlin.dataset.dataset import Rows
-from fastlin.kernels.learning.passes import LOSS, gradient_pass
+from fastlin.dataset.dataset import Dataset
+from fastlin.kernels.learning.passes import LOSS, Row, gradient_pass
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.sparse import blend, dot
+from fastlin.kernels.sparse import Block, blend, dot
+from fastlin.model.layout import Layout
 from fastlin.solvers import directions
 from fastlin.solvers.online import make_schedule
+from fastlin.solvers.scratch import merge_tallies, new_row, new_tally
 from fastlin.solvers.task import DivergenceError, Task
-from fastlin.solvers.weights import copy_table, new_row, new_tally
+from fastlin.solvers.weights import SolverState, copy_table
 from fastlin.threads import each
 
-_TOL, _ROUGH_TOL = 1e-4, 1e-3
 
-
-def _derivatives(
-    rows: Rows, loss: Any, classes: int, table: Array, direction: Array | None
-) -> tuple[Array, Array]:
-    """The summed loss's gradient, or its Hessian times a direction, and the tally.
-
-    Each part of the rows has its own sum. Their number depends on the data, never on the threads.
-    """
-    parts: list[tuple[Array, Any, Array]] = []
-    for piece in rows.pieces():
-        if not parts:
-            entries = len(piece.block.X.indices) * len(rows.spans())
-            many = 2 ** int(math.log2(min(max(entries / (len(table) + 2**16), 1), 16)) * 0.8)
-            parts = [
-                (aligned(np.zeros, table.shape, float), new_row(table, classes), new_tally())
-                for _ in range(many)
-            ]
-
-        def work(job: tuple[Array, tuple[Array, Any, Array]], block: Any = piece.block) -> None:
-            gradient_pass(loss, block, job[0], table, direction, *job[1])
-
-        for run in piece.runs(table.shape[1] // len(parts)):
-            each(work, zip(np.array_split(run, len(parts)), parts, strict=True), rows.n_jobs)
-    total = parts[0][0]
-    for other, _, _ in parts[1:]:
-        total += other
-    return total, np.sum([tally for _, _, tally in parts], axis=0)
+@dataclass
+class BatchState(SolverState):
+    first_gradient_norm: float  # What `tol` is a share of.
 
 
 class Point(NamedTuple):
@@ -56,29 +43,102 @@ class Point(NamedTuple):
     gradient: Array
     tally: Array
 
+    @property
+    def gradient_norm(self) -> float:
+        return math.sqrt(dot(self.gradient, self.gradient))
+
+
+class _PartialSum(NamedTuple):
+    """What one thread adds to."""
+
+    out: Array
+    row: Row
+    tally: Array
+
 
 class _OutOfPassesError(Exception):
     pass
 
 
+def solve(task: Task) -> None:
+    options, table = task.options, task.weights.table
+    usual_limit = 200 if options.solver == "gd" else 1000
+    limit = options.max_iter or (10_000 if options.tol else usual_limit)
+    tol = task.rule.gradient if options.tol is None else options.tol
+    with closing(task.passes(limit)) as passes:
+        objective = Objective(task, passes)
+        objective.point = objective.at(copy_table(table, float).reshape(-1))
+        state = task.weights.state
+        if not isinstance(state, BatchState):
+            state = BatchState(objective.point.gradient_norm)
+        if options.solver == "gd":  # Its passes are counted by the steps that they lead to.
+            steps = _gradient_descent(task, objective, limit)
+        else:
+            objective.record(objective.point)
+            steps = _line_search_descent(task, objective)
+        with suppress(_OutOfPassesError, StopIteration):
+            while objective.point.gradient_norm > tol * state.first_gradient_norm:
+                next(steps)
+    task.finish(objective.point.w.reshape(table.shape), state)
+
+
+def _partial_sums(
+    dataset: Dataset, block: Block, layout: Layout, table: Array
+) -> list[_PartialSum]:
+    """Up to eight, where the rows outweigh the table. The data decides, never the threads."""
+    entries = len(block.X.indices) * dataset.block_count
+    entries_per_line = min(max(entries / (len(table) + 2**16), 1), 16)
+    return [
+        _PartialSum(aligned(np.zeros, table.shape, float), new_row(layout, float), new_tally())
+        for _ in range(2 ** int(math.log2(entries_per_line) * 0.8))
+    ]
+
+
+def _derivatives(
+    dataset: Dataset, loss: Any, layout: Layout, table: Array, direction: Array | None
+) -> tuple[Array, Array]:
+    """The summed loss's gradient, or its Hessian times a direction, and the tally."""
+
+    def work(block: Block, job: tuple[Array, _PartialSum]) -> None:
+        rows, (out, row, tally) = job
+        gradient_pass(loss, block, rows, table, direction, out, row, tally)
+
+    sums: list[_PartialSum] = []
+    for selection in dataset.selections():
+        sums = sums or _partial_sums(dataset, selection.block, layout, table)
+        for run in selection.runs(layout.width // len(sums)):
+            jobs = zip(np.array_split(run, len(sums)), sums, strict=True)
+            each(partial(work, selection.block), jobs, dataset.n_jobs)
+    total = sums[0].out
+    for other in sums[1:]:
+        total += other.out
+    return total, merge_tallies(each_sum.tally for each_sum in sums)
+
+
 class Objective:
     """The objective as a function of a flat vector. Every call is one pass, and is recorded."""
 
-    def __init__(self, task: Task, passes: Iterator[int]) -> None:
-        self._task, self._passes, self._shape = task, passes, task.weights.table.shape
-        self.cost = 1.0 if math.inf == task.options.C else float(task.options.C)
+    def __init__(self, task: Task, passes: Iterator[Any]) -> None:
+        self._task = task
+        self._passes = passes
+        self._shape = task.weights.table.shape
+        self._penalised = math.isfinite(task.options.C)
+        self.cost = float(task.options.C) if self._penalised else 1.0
         self.point: Point  # The latest that the solver accepted.
 
     def _pass(self, w: Array, direction: Array | None) -> tuple[Array, Array]:
-        task, width = self._task, self._shape[1]
-        if next(self._passes, None) is None:
-            raise _OutOfPassesError
+        task = self._task
+        try:
+            next(self._passes)
+        except StopIteration:
+            raise _OutOfPassesError from None
         tables = [v if v is None else v.reshape(self._shape) for v in (w, direction)]
-        out, tally = task.rows.total(_derivatives, task.loss, task.weights.classes, *tables)
+        out, tally = task.dataset.total(_derivatives, task.loss, task.layout, *tables)
         out = out.reshape(-1)
-        penalised = float(math.inf > task.options.C)
-        blend(out[width:], self.cost, (w if direction is None else direction)[width:], penalised)
-        out[:width] *= self.cost * task.options.fit_intercept
+        intercept, weights = slice(task.layout.width), slice(task.layout.width, None)
+        penalty_part = w if direction is None else direction
+        blend(out[weights], self.cost, penalty_part[weights], 1.0 if self._penalised else 0.0)
+        out[intercept] *= self.cost if task.options.fit_intercept else 0
         return out, tally
 
     def at(self, w: Array) -> Point:
@@ -86,10 +146,11 @@ class Objective:
         return Point(w, self._task.objective(w.reshape(self._shape), tally), gradient, tally)
 
     def record(self, point: Point) -> None:
-        moved, self.point = point is not self.point, point
+        moved = point is not self.point
+        self.point = point
         self._task.record(point.w.reshape(self._shape), point.value, point.tally, moved)
 
-    def curve(self, direction: Array) -> Array:
+    def hessian_vector(self, direction: Array) -> Array:
         """The Hessian at the latest point, times a direction."""
         product, _ = self._pass(self.point.w, direction)
         self.record(self.point)
@@ -98,8 +159,9 @@ class Objective:
 
 def _line_search(objective: Objective, direction: Array) -> bool:
     """Shorten the step until it gains enough (Armijo), and say whether any did."""
-    here, length = objective.point, 1.0
+    here = objective.point
     slope = dot(here.gradient, direction)
+    length = 1.0
     while -slope * length > 1e-15 * abs(here.value):
         w = copy_table(here.w)
         blend(w, 1.0, direction, length)
@@ -108,13 +170,15 @@ def _line_search(objective: Objective, direction: Array) -> bool:
         objective.record(there if gained else here)
         if gained:
             return True
-        bend = there.value - here.value - length * slope
-        length *= min(max(-slope * length / (2 * bend), 0.02), 0.5) if bend < math.inf else 0.02
+        # Try the lowest point of the parabola through both values, within limits.
+        curvature = there.value - here.value - length * slope
+        shortening = -slope * length / (2 * curvature) if curvature < math.inf else 0
+        length *= min(max(shortening, 0.02), 0.5)
     return False
 
 
-def _descend(task: Task, objective: Objective) -> Iterator[None]:
-    method = directions.METHODS[task.options.solver](task.weights, objective.curve)
+def _line_search_descent(task: Task, objective: Objective) -> Iterator[None]:
+    method = directions.METHODS[task.options.solver](task.weights, objective.hessian_vector)
     while True:
         here = objective.point
         if not _line_search(objective, method.direction(here.gradient)):
@@ -124,47 +188,33 @@ def _descend(task: Task, objective: Objective) -> Iterator[None]:
 
 
 def _gradient_descent(task: Task, objective: Objective, limit: int) -> Iterator[None]:
-    """Plain steps on the mean objective. An automatic rate grows until a step loses ground."""
+    """Plain steps on the mean objective.
+
+    On a smooth loss an automatic rate grows until a step loses ground. On another it decays.
+    """
     options, first = task.options, objective.point
-    summed = objective.cost * task.rows.count
+    to_mean = objective.cost * task.dataset.count
+    strength = 1 / (options.C * task.dataset.count)
     automatic = isinstance(options.learning_rate, str)
+    smooth = hasattr(task.loss, "hessian_vector")
     if isinstance(rate := options.learning_rate, str):
-        rate = summed * (first.value or 1) / dot(first.gradient, first.gradient) / 4
-    adapting, velocity = automatic and hasattr(task.loss, "curve"), np.zeros(len(first.w))
+        rate = to_mean * (first.value or 1) / dot(first.gradient, first.gradient) / 4
+    velocity = np.zeros(len(first.w))
     for step in count():
-        start, slope, damping = make_schedule(task, rate, 1 / (options.C * task.rows.count), limit)
-        pace = start * (1 - slope * step) / (1 + damping * step)
-        pace /= math.sqrt(1 + step) if automatic and not adapting else 1
-        blend(velocity, float(options.momentum), objective.point.gradient, -pace / summed)
+        start, slope, damping = make_schedule(task, rate, strength, limit)
+        step_size = start * (1 - slope * step) / (1 + damping * step)
+        if automatic and not smooth:
+            step_size /= math.sqrt(1 + step)
+        blend(velocity, float(options.momentum), objective.point.gradient, -step_size / to_mean)
         there = objective.at(objective.point.w + velocity)
-        if adapting and not there.value <= objective.point.value:
-            there, rate, velocity[:] = objective.point, rate / 2, 0
-        elif adapting:
+        if not (automatic and smooth):
+            if there.tally[LOSS] > 1e12 * (first.tally[LOSS] or math.inf):
+                raise DivergenceError
+        elif there.value <= objective.point.value:
             rate *= 1.1
-        elif there.tally[LOSS] > 1e12 * (first.tally[LOSS] or math.inf):
-            raise DivergenceError
+        else:
+            there = objective.point
+            rate /= 2
+            velocity[:] = 0
         objective.record(there)
         yield
-
-
-def solve(task: Task) -> None:
-    options, table = task.options, task.weights.table
-    limit = options.max_iter or (10_000 if options.tol else 200 if options.solver == "gd" else 1000)
-    tol = (_ROUGH_TOL if task.rough else _TOL) if options.tol is None else options.tol
-    with closing(task.passes(limit)) as passes:
-        objective = Objective(task, passes)
-        objective.point = objective.at(copy_table(table, float).reshape(-1))
-        if options.solver == "gd":  # Its passes are counted by the steps that they lead to.
-            steps = _gradient_descent(task, objective, limit)
-        else:
-            objective.record(objective.point)
-            steps = _descend(task, objective)
-
-        def steepness() -> float:
-            return math.sqrt(dot(objective.point.gradient, objective.point.gradient))
-
-        first = task.weights.numbers.setdefault("steepness", steepness())
-        with suppress(_OutOfPassesError):
-            while steepness() > tol * first and next(steps, True) is None:
-                pass
-    task.finish(objective.point.w.reshape(table.shape))

@@ -15,7 +15,7 @@ from fastlin.kernels.sparse import blend, dot
 from fastlin.solvers.weights import Weights
 
 MAX_BFGS_WEIGHTS = 10_000
-Curve = Callable[[Array], Array]
+HessianVector = Callable[[Array], Array]
 
 
 def _unit_descent(gradient: Array) -> Array:
@@ -25,13 +25,14 @@ def _unit_descent(gradient: Array) -> Array:
 class Lbfgs:
     """The two-loop recursion. Its memory is float32, which halves the time that it takes."""
 
-    def __init__(self, weights: Weights, curve: Curve) -> None:
+    def __init__(self, weights: Weights, hessian_vector: HessianVector) -> None:
         self._pairs: deque[tuple[Array, Array, float]] = deque(maxlen=8)
 
     def direction(self, gradient: Array) -> Array:
         if not self._pairs:
             return _unit_descent(gradient)
-        result, shares = -gradient, []
+        result = -gradient
+        shares = []
         for step, change, product in reversed(self._pairs):
             shares.append(dot(step, result) / product)
             blend(result, 1.0, change, -shares[-1])
@@ -51,11 +52,12 @@ class Lbfgs:
 class Bfgs:
     """The inverse Hessian in full, as the upper triangle, over the weights that aren't padding."""
 
-    def __init__(self, weights: Weights, curve: Curve) -> None:
+    def __init__(self, weights: Weights, hessian_vector: HessianVector) -> None:
         from scipy.linalg import blas
 
-        self._blas, self._inverse = blas, np.zeros((0, 0))
-        self._real = np.indices(weights.table.shape)[1].reshape(-1) < weights.classes
+        self._blas = blas
+        self._inverse = np.zeros((0, 0))
+        self._real = np.indices(weights.table.shape)[1].reshape(-1) < weights.layout.classes
 
     def direction(self, gradient: Array) -> Array:
         if not self._inverse.size:
@@ -78,19 +80,22 @@ class Bfgs:
 class Newton:
     """Conjugate gradients on Hessian products, until a tenth of the gradient is left."""
 
-    def __init__(self, weights: Weights, curve: Curve) -> None:
-        self._curve = curve
+    def __init__(self, weights: Weights, hessian_vector: HessianVector) -> None:
+        self._hessian_vector = hessian_vector
 
     def direction(self, gradient: Array) -> Array:
-        result, residual, search = np.zeros(len(gradient)), -gradient, -gradient
+        result = np.zeros(len(gradient))
+        residual = -gradient
+        search = -gradient
         left = first = dot(gradient, gradient)
         for _ in range(100):
-            image = self._curve(search)
-            if not (bend := dot(search, image)) > 0:
+            image = self._hessian_vector(search)
+            if not (curvature := dot(search, image)) > 0:
                 break
-            blend(result, 1.0, search, left / bend)
-            blend(residual, 1.0, image, -left / bend)
-            before, left = left, dot(residual, residual)
+            blend(result, 1.0, search, left / curvature)
+            blend(residual, 1.0, image, -left / curvature)
+            before = left
+            left = dot(residual, residual)
             if left <= 0.01 * first:
                 break
             blend(search, left / before, residual, 1.0)

@@ -1,193 +1,303 @@
-"""SGD, heavy-ball momentum and AdaGrad, on the objective divided by `C * n`."""
+"""Stochastic gradient descent, with heavy-ball momentum or AdaGrad's rates.
+
+    minimise  penalty(W) / (C n)  +  mean_i weight_i * loss(x_i W)
+
+Each step takes the mean gradient `g` of `batch_size` rows:
+
+    sgd       W <- W - rate * g                            (Bottou 2012)
+    momentum  V <- momentum * V - rate * g;  W <- W + V    (Polyak 1964)
+    adagrad   G <- G + g^2;  W <- W - rate * g / sqrt(G)   (Duchi et al. 2011)
+
+kernels/learning/rules.py makes a step cost only its rows' non-zeros.
+"""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.dataset.blocks import aligned
-from fastlin.dataset.dataset import InMemory, Notes, Rows, Tables
+from fastlin.dataset.blocks import aligned, grown
+from fastlin.dataset.dataset import Dataset, gather
+from fastlin.dataset.store import InMemory
 from fastlin.features.vocabulary import Vocabulary
-from fastlin.kernels.learning.passes import LOSS, Schedule, online_pass, settle
+from fastlin.kernels.learning.passes import LOSS, Schedule, Steps, online_pass, settle
 from fastlin.kernels.learning.rules import OWED, SCALE, AdaGrad, HeavyBall, Sgd, State
 from fastlin.kernels.numbers import Array
+from fastlin.model.layout import Layout
 from fastlin.options import LinearOptions
+from fastlin.solvers.scratch import new_row, new_tally
 from fastlin.solvers.task import DivergenceError, Task
-from fastlin.solvers.weights import Weights, copy_table, new_row, new_tally
+from fastlin.solvers.weights import SolverState, Weights, copy_table
 
 _WINDOW = 2**20  # Most steps between settlings.
-_SAMPLE = 1000
+_SAMPLE = 1000  # Rows on which rates are tried.
+_STEPS, _SUMMED, _OWED = range(3)  # The places in `_Tables.counters`.
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlineState(SolverState):
+    """Each array is shaped like the weights, or is None if no option needs it."""
+
+    iterate: Array | None = None  # The latest weights, where the model's are their average.
+    sums: Array | None = None  # Of the iterates.
+    paid: Array | None = None  # The L1 penalty that each weight has taken.
+    velocity: Array | None = None
+    squares: Array | None = None  # AdaGrad's G.
+    steps: float = 0
+    summed: float = 0  # The steps that `sums` covers.
+    owed: float = 0  # The L1 penalty that each weight has been due.
+    rate: float | None = None
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        return {name: it for name, it in vars(self).items() if isinstance(it, np.ndarray)}
+
+    def grown(self, features: int) -> "OnlineState":
+        larger: dict[str, Any] = {name: grown(it, features) for name, it in self.arrays.items()}
+        return replace(self, **larger)
+
+
+class _Tables(NamedTuple):
+    """What a sweep changes. An array that no option needs is empty."""
+
+    weights: Array
+    sums: Array
+    paid: Array
+    velocity: Array
+    squares: Array
+    counters: Array
+
+    def result(self) -> Array:
+        if not len(self.sums):
+            return self.weights
+        with np.errstate(over="ignore"):
+            return np.asarray(self.sums / self.counters[_SUMMED], np.float32)
 
 
 class _Plan(NamedTuple):
+    """What each sweep does."""
+
     options: LinearOptions
     loss: Any
-    classes: int
+    layout: Layout
     schedule: Schedule
     strength: float  # Of the penalty: 1 / (C n).
+
+
+def solve(task: Task) -> None:
+    rate = task.options.learning_rate
+    if not isinstance(rate, str):
+        return _descend(task, rate)
+    rate = _settled_rate(task) or _find_rate(task)
+    earlier_passes = len(task.weights.history)
+    for _ in range(12):  # The sample may have missed the longest rows.
+        try:
+            return _descend(replace(task), rate)
+        except DivergenceError:
+            rate /= 4
+            del task.weights.history[earlier_passes:]
+    raise DivergenceError
 
 
 def make_schedule(task: Task, rate: float, strength: float, steps: float) -> Schedule:
     name = task.options.schedule
     if name == "auto" and task.options.solver == "sgd":
         name = "inverse" if task.partial or task.options.tol or not strength else "linear"
-    slope, damping = (name == "linear") / steps, (name == "inverse") * rate * strength
-    return Schedule(float(task.doubling * rate), float(slope), float(damping))
+    return Schedule(
+        start=float(task.step_factor * rate),
+        slope=1 / steps if name == "linear" else 0.0,
+        damping=float(rate * strength) if name == "inverse" else 0.0,
+    )
 
 
-def _tables(options: LinearOptions, weights: Weights, partial: bool) -> Tables:
-    """Copies of what the options need, so that a run that diverges spoils nothing.
-
-    `counters` holds the steps, the steps that `sums` covers, and the L1 penalty due so far.
-    """
-    needs = {
-        "sums": options.average and np.float64,
-        "paid": options.l1_ratio and np.float64,
-        "velocity": options.momentum and np.float64,
-        "squares": options.solver == "adagrad" and np.float32,
-    }
-    tables = {
-        name: copy_table(weights.tables[name])
-        if name in weights.tables
-        else aligned(np.zeros, weights.table.shape, kind)
-        for name, kind in needs.items()
-        if kind
-    }
-    start = weights.tables.get("iterate", weights.table)
-    tables["table"] = copy_table(start) if partial else aligned(np.zeros, start.shape)
-    if partial and "squares" in tables.keys() - weights.tables.keys():
-        tables["squares"][start != 0] = 1  # Else decay would wipe out what another solver learned.
-    kept = {"steps": True, "summed": "sums" in weights.tables, "owed": "paid" in weights.tables}
-    tables["counters"] = np.array([weights.numbers.get(k, 0.0) * keep for k, keep in kept.items()])
-    return tables
+def _rows_in_all(task: Task) -> float:
+    return task.weights.rows_seen + task.dataset.count
 
 
-def _rule(plan: _Plan, tables: Tables, window: int) -> Any:
-    table, options = tables["table"], plan.options
-    absent, clock = np.zeros((0, table.shape[1])), np.zeros(4)
-    clock[SCALE], clock[OWED] = 1, tables["counters"][2]
-    penalty = plan.strength * (1 - options.l1_ratio), plan.strength * options.l1_ratio
-    state = State(table, tables.get("sums", absent), tables.get("paid", absent), clock, *penalty)
-    stamps = np.zeros(len(table), np.int32)
+def _descend(task: Task, rate: float) -> None:
+    options, dataset = task.options, task.dataset
+    steps_per_pass = -(-dataset.count // (options.batch_size * dataset.replicas))
+    usual_passes = 1000 if options.tol else min(max(20_000 // steps_per_pass, 10), 100)
+    passes = 1 if task.partial else options.max_iter or usual_passes
+    short_batches = dataset.block_count - 1  # Each block may end with one.
+    strength = 1 / (options.C * _rows_in_all(task))
+    schedule = make_schedule(task, rate, strength, passes * (steps_per_pass + short_batches))
+    plan = _Plan(options, task.loss, task.layout, schedule, strength)
+    tables = _starting_tables(options, task.weights)
+
+    tol = None if task.partial else options.tol
+    start = task.weights.table
+    objectives = [task.objective(start, task.evaluate(start))] if tol else []
+    for shuffle in task.passes(passes, expected=None if tol else passes):
+        tally = dataset.sweep(_sweep, tables, None, plan, shuffle)
+        table = _result(options, tables)
+        if tol:  # The sweep's own tally mixes all the iterates.
+            tally = task.evaluate(table)
+        objectives.append(task.objective(table, tally))
+        task.record(table, objectives[-1], tally)
+        if tol and abs(objectives[-2] - objectives[-1]) <= tol * abs(objectives[0] - objectives[1]):
+            break
+    task.finish(table, _final_state(tables, rate))
+
+
+def _result(options: LinearOptions, tables: _Tables) -> Array:
+    table = tables.result()
+    if not options.fit_intercept:  # It took no steps, so it wasn't summed.
+        table[0] = tables.weights[0]
+    return table
+
+
+def _own_state(weights: Weights) -> OnlineState:
+    return weights.state if isinstance(weights.state, OnlineState) else OnlineState()
+
+
+def _starting_tables(options: LinearOptions, weights: Weights) -> _Tables:
+    """Copies, so that a run that diverges spoils nothing."""
+    state = _own_state(weights)
+    start = copy_table(weights.table if state.iterate is None else state.iterate)
+    if not options.fit_intercept:
+        start[0] = weights.table[0]
+
+    def table(needed: Any, earlier: Array | None, dtype: type) -> Array:
+        if not needed:
+            return np.zeros((0, start.shape[1]), dtype)
+        return aligned(np.zeros, start.shape, dtype) if earlier is None else copy_table(earlier)
+
+    squares = table(options.solver == "adagrad", state.squares, np.float32)
+    if len(squares) and state.squares is None and weights.rows_seen:
+        squares[start != 0] = 1  # Else decay would wipe out what another solver learned.
+    summed = 0.0 if state.sums is None else state.summed
+    owed = 0.0 if state.paid is None else state.owed
+    return _Tables(
+        weights=start,
+        sums=table(options.average, state.sums, np.float64),
+        paid=table(options.l1_ratio, state.paid, np.float64),
+        velocity=table(options.momentum, state.velocity, np.float64),
+        squares=squares,
+        counters=np.array([state.steps, summed, owed], float),
+    )
+
+
+def _final_state(tables: _Tables, rate: float) -> OnlineState:
+    def if_used(table: Array) -> Array | None:
+        return table if len(table) else None
+
+    steps, summed, owed = tables.counters.tolist()
+    return OnlineState(
+        iterate=tables.weights if len(tables.sums) else None,
+        sums=if_used(tables.sums),
+        paid=if_used(tables.paid),
+        velocity=if_used(tables.velocity),
+        squares=if_used(tables.squares),
+        steps=steps,
+        summed=summed,
+        owed=owed,
+        rate=rate,
+    )
+
+
+def _update_rule(plan: _Plan, tables: _Tables) -> Any:
+    options = plan.options
+    clock = np.zeros(4)
+    clock[SCALE] = 1
+    clock[OWED] = tables.counters[_OWED]
+    l2 = plan.strength * (1 - options.l1_ratio)
+    l1 = plan.strength * options.l1_ratio
+    state = State(tables.weights, tables.sums, tables.paid, clock, l2, l1)
+    stamps = np.zeros(len(tables.weights), np.int32)
     if options.solver == "adagrad":
-        pending = aligned(np.zeros, table.shape)
-        return AdaGrad(state, tables["squares"], pending, stamps, np.zeros(window + 1))
+        pending = aligned(np.zeros, tables.weights.shape)
+        return AdaGrad(state, tables.squares, pending, stamps, elapsed=np.zeros(_WINDOW + 1))
     if options.momentum:
-        paths = np.zeros((window, 6)), np.zeros(window, np.int32)
-        return HeavyBall(state, float(options.momentum), tables["velocity"], stamps, *paths)
+        maps = np.zeros((_WINDOW, 6))
+        targets = np.zeros(_WINDOW, np.int32)
+        return HeavyBall(state, float(options.momentum), tables.velocity, stamps, maps, targets)
     return Sgd(state)
 
 
-def _sweep(rows: Rows, tables: Tables, notes: Notes, plan: _Plan, shuffle: int | None) -> Array:
-    table, counters, tally = tables["table"], tables["counters"], new_tally()
-    size, intercept = (
-        int(min(plan.options.batch_size, rows.count)),
-        bool(plan.options.fit_intercept),
-    )
-    rule, row = _rule(plan, tables, _WINDOW), new_row(table, plan.classes)
-    gradients, unsettled = np.zeros((size + 1, table.shape[1]), np.float32), 0
-    for piece in rows.pieces(shuffle):
-        for run in piece.runs(table.shape[1], multiple=size):
-            steps = -(-len(run) // size)
-            if (unsettled := unsettled + steps) > _WINDOW:
+def _sweep(dataset: Dataset, tables: _Tables, _: None, plan: _Plan, shuffle: int | None) -> Array:
+    """One pass. The rule puts off work on idle features until it is settled."""
+    rule = _update_rule(plan, tables)
+    batch_size = int(min(plan.options.batch_size, dataset.count))
+    gradients = np.zeros((batch_size + 1, plan.layout.width), np.float32)
+    row = new_row(plan.layout, np.float32)
+    tally = new_tally()
+    unsettled = 0
+    for selection in dataset.selections(shuffle):
+        for run in selection.runs(plan.layout.width, multiple=batch_size):
+            count = -(-len(run) // batch_size)
+            if unsettled + count > _WINDOW:
                 settle(rule)
-                unsettled = steps
-            timing = plan.schedule, int(counters[0])
-            online_pass(
-                plan.loss, rule, piece.block, run, *timing, gradients, intercept, row, tally
-            )
-            counters[:2] += steps
+                unsettled = 0
+            first = int(tables.counters[_STEPS])
+            steps = Steps(plan.schedule, first, bool(plan.options.fit_intercept), gradients)
+            online_pass(plan.loss, rule, steps, selection.block, run, row, tally)
+            tables.counters[[_STEPS, _SUMMED]] += count
+            unsettled += count
     settle(rule)
-    counters[2] = rule.state.clock[OWED]
+    tables.counters[_OWED] = rule.state.clock[OWED]
     return tally
 
 
-def _result(tables: Tables) -> Array:
-    if "sums" in tables:
-        with np.errstate(over="ignore"):
-            return np.asarray(tables["sums"] / tables["counters"][1], np.float32)
-    return tables["table"]
+def _settled_rate(task: Task) -> float | None:
+    """The rate of earlier batches, if they had enough rows to choose it for this solver."""
+    state = _own_state(task.weights)
+    same_solver = (state.squares is not None) == (task.options.solver == "adagrad")
+    return state.rate if same_solver and task.weights.rows_seen >= _SAMPLE else None
 
 
-def _run(task: Task, rate: float, seen: float) -> None:
-    options, rows, weights = task.options, task.rows, task.weights
-    steps = -(-rows.count // (options.batch_size * rows.lanes))
-    usual = 1000 if options.tol else min(max(20_000 // steps, 10), 100)
-    passes = 1 if task.partial else options.max_iter or usual
-    strength, tables = 1 / (options.C * seen), _tables(options, weights, task.partial)
-    blocks = len(rows.spans())  # Each may end with a short batch.
-    schedule = make_schedule(task, rate, strength, passes * (steps + blocks - 1))
-    plan = _Plan(options, task.loss, weights.classes, schedule, strength)
-    watched = bool(options.tol) and not task.partial
-    values = [task.objective(weights.table, task.evaluate(weights.table))] if watched else []
-    for number in task.passes(passes, None if watched else passes):
-        tally = rows.sweep(_sweep, tables, {}, plan, number if options.shuffle else None)
-        table = _result(tables)
-        tally = task.evaluate(table) if watched else tally
-        values.append(task.objective(table, tally))
-        task.record(table, values[-1], tally)
-        if watched and abs(values[-2] - values[-1]) <= (options.tol or 0) * abs(
-            values[0] - values[1]
-        ):
-            break
-    counters, iterate = tables.pop("counters").tolist(), tables.pop("table")
-    weights.tables = tables | ({"iterate": iterate} if options.average else {})
-    weights.numbers = dict(zip(("steps", "summed", "owed"), counters, strict=True))
-    weights.numbers |= {"rows": seen, "rate": rate}
-    task.finish(table)
-
-
-def solve(task: Task) -> None:
-    weights, rate = task.weights, task.options.learning_rate
-    seen = weights.numbers.get("rows", 0) + task.rows.count
-    if not isinstance(rate, str):
-        return _run(task, rate, seen)
-    settled = weights.numbers.get("rows", 0) >= _SAMPLE and "rate" in weights.numbers
-    rate, earlier = (
-        weights.numbers["rate"] if settled else find_rate(task, seen),
-        len(weights.history),
-    )
-    for _ in range(12):  # The sample may have missed the longest rows.
-        try:
-            return _run(replace(task), rate, seen)
-        except DivergenceError:
-            rate /= 4
-            del weights.history[earlier:]
-    raise DivergenceError
-
-
-def find_rate(task: Task, seen: float) -> float:
-    """The rate, by factors of two, that leaves a sample with the lowest objective (Bottou 2012)."""
-    options, weights = task.options, task.weights
-    count = min(task.rows.count, max(_SAMPLE, 10 * options.batch_size), 50_000)
-    block = task.rows.split(count)[0].gather()
-    features = Vocabulary(len(weights.table))
+def _trial_task(task: Task) -> tuple[Task, float]:
+    """The task on a sample and its features alone, and a first guess at the rate."""
+    options = task.options
+    wanted = min(max(_SAMPLE, 10 * options.batch_size), 50_000)
+    block = gather(task.dataset.sample(wanted), 2 * wanted)
+    count = len(block.weights)
+    features = Vocabulary(len(task.weights.table))
     features.assign(block.X.indices)
-    sample = Rows.of(InMemory(block), task.rows.seed, 1)
-    start = Weights.zeros(features.size, weights.classes, weights.multilabel)
-    # The sample's loss stands for that of all the rows.
-    trial = Task(replace(options, C=options.C * seen / count), sample, start)
+    sample = Dataset.of(InMemory.of(block), task.dataset.seed, 1)
+    start = Weights.zeros(features.size, task.layout)
+    if not options.fit_intercept:
+        start.table[0] = task.weights.table[0]
+    cost = options.C * _rows_in_all(task)
+    trial = Task(replace(options, C=cost / count), sample, start, task.rule)  # It stands for all.
 
-    def cost(rate: float) -> float:
-        tables, strength = _tables(options, start, False), 1 / (options.C * seen)
-        schedule = Schedule(task.doubling * rate, 0.0, 0.0)
-        _sweep(sample, tables, {}, _Plan(options, task.loss, start.classes, schedule, strength), 0)
-        table = _result(tables)
+    mean_square = np.square(block.X.values, dtype=float).sum() / count
+    mean_square = mean_square + 1 if options.fit_intercept else mean_square or 1
+    if options.solver == "adagrad":
+        return trial, 0.5 / math.sqrt(mean_square)
+    curvature = mean_square * (float(block.weights.mean()) or 1) + 1 / cost
+    return trial, float(0.25 / curvature)
+
+
+def _find_rate(task: Task) -> float:
+    """The rate, by factors of two, that leaves a sample with the lowest objective (Bottou 2012)."""
+    options = task.options
+    trial, rate = _trial_task(task)
+    if trial.evaluate(trial.weights.table)[LOSS] == 0:
+        # As for the perceptron, no step can improve on that. The rate then only sets the decay,
+        # which AdaGrad makes far too strong for rare features.
+        return rate / 32 if options.solver == "adagrad" else rate
+
+    def objective_after_a_pass(rate: float) -> float:
+        tables = _starting_tables(options, trial.weights)
+        schedule = Schedule(task.step_factor * rate, 0.0, 0.0)
+        strength = 1 / (options.C * _rows_in_all(task))
+        plan = _Plan(options, task.loss, task.layout, schedule, strength)
+        trial.dataset.sweep(_sweep, tables, None, plan, 0)
+        table = _result(options, tables)
         value = trial.objective(table, trial.evaluate(table))
         return value if math.isfinite(value) else math.inf
 
-    squares = np.square(block.X.values, dtype=float).sum() / count + options.fit_intercept
-    length = (squares or 1) * (float(block.weights.mean()) or 1) + 1 / (options.C * seen)
-    rate = 0.5 / math.sqrt(squares or 1) if options.solver == "adagrad" else 0.25 / length
-    if trial.evaluate(start.table)[LOSS] == 0:
-        # As for the perceptron, no step can improve on that. The rate then only sets the decay,
-        # which AdaGrad makes far too strong for rare features.
-        return float(rate / 32 if options.solver == "adagrad" else rate)
-    best = cost(rate)
-    for factor, gain in (2.0, 1.0), (0.5, 0.99):  # A slight gain is no reason to stop learning.
-        for _ in range(40):
-            if (value := cost(rate * factor)) >= gain * best and (best < math.inf or factor > 1):
-                break
-            rate, best = rate * factor, value
-    return float(rate)
+    best = objective_after_a_pass(rate)
+    for _ in range(40):
+        if (value := objective_after_a_pass(rate * 2)) >= best:
+            break
+        rate *= 2
+        best = value
+    for _ in range(40):  # A slight gain is no reason to slow down; divergence is.
+        if (value := objective_after_a_pass(rate / 2)) >= 0.99 * best and best < math.inf:
+            break
+        rate /= 2
+        best = value
+    return rate

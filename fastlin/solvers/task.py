@@ -1,4 +1,4 @@
-"""One call on a solver: its objective, its history, and when it must stop.
+"""One call on a solver: its objective, its record of passes, and early stopping.
 
 minimise  (1 - l1_ratio) / 2 * |W|^2  +  l1_ratio * |W|_1  +  C * sum(weight * loss)
 """
@@ -13,13 +13,16 @@ from typing import Any
 import numpy as np
 
 from fastlin import progress
-from fastlin.dataset.dataset import Rows
+from fastlin.dataset.dataset import Dataset
 from fastlin.kernels.learning.losses import LOSSES
 from fastlin.kernels.learning.passes import LOSS, MISTAKES, ROWS, gradient_pass
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import dot
+from fastlin.model.layout import Layout
 from fastlin.options import LinearOptions
-from fastlin.solvers.weights import Weights, copy_table, new_row, new_tally
+from fastlin.solvers.scratch import new_row, new_tally
+from fastlin.solvers.stopping import StoppingRule
+from fastlin.solvers.weights import SolverState, Weights, copy_table
 from fastlin.threads import imap
 
 _PART = 2**21  # Weights that one thread squares at a time.
@@ -30,66 +33,81 @@ class DivergenceError(ValueError):
     pass
 
 
-def tally_rows(rows: Rows, loss: Any, table: Array, classes: int) -> tuple[Array]:
-    row, tally = new_row(table, classes), new_tally()
-    for piece in rows.pieces():
-        for run in piece.runs(table.shape[1]):
-            gradient_pass(loss, piece.block, run, table, None, None, row, tally)
+def _tally_rows(dataset: Dataset, loss: Any, layout: Layout, table: Array) -> tuple[Array]:
+    row = new_row(layout, table.dtype)
+    tally = new_tally()
+    for selection in dataset.selections():
+        for run in selection.runs(layout.width):
+            gradient_pass(loss, selection.block, run, table, None, None, row, tally)
     return (tally,)
 
 
 @dataclass
 class Task:
+    """The solver goes on from `weights`, and leaves its result there.
+
+    Unless `options.fit_intercept` is set, the intercept stays as it is given.
+    """
+
     options: LinearOptions
-    rows: Rows
+    dataset: Dataset
     weights: Weights
-    dev: Rows | None = None
-    rough: bool = False  # The result only serves calibration, and as a start for the final fit.
+    rule: StoppingRule
+    dev: Dataset | None = None
     partial: bool = False  # The rows are one batch of many.
-    done: int = 0  # Passes so far.
-    _score: float | None = None  # On the development set.
-    _best: tuple[float, Array] | None = None
-    _misses: int = 0
+    passes_done: int = 0
+    _dev_score: float | None = None
+    _best_dev_score: float = -math.inf
+    _best_table: Array | None = None
+    _passes_since_best: int = 0
     _start: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
         self.loss = LOSSES[self.options.loss]
+        self.layout = self.weights.layout
         if self.weights.history:
             self._start -= self.weights.history[-1]["seconds"]
 
     @property
-    def doubling(self) -> int:
+    def step_factor(self) -> int:
         """Two rival classes share one column, which takes the steps of both."""
-        return 2 if self.weights.table.shape[1] == 1 and not self.loss.one_vs_rest else 1
+        return 2 if self.layout.binary and not self.loss.one_vs_rest else 1
 
     @property
     def stalled(self) -> bool:
-        return self._misses >= _PATIENCE
+        return self._passes_since_best >= _PATIENCE
 
-    def evaluate(self, table: Array, rows: Rows | None = None) -> Array:
-        return (rows or self.rows).total(tally_rows, self.loss, table, self.weights.classes)[0]
+    def evaluate(self, table: Array, dataset: Dataset | None = None) -> Array:
+        """The tally of a pass that learns nothing."""
+        (tally,) = (dataset or self.dataset).total(_tally_rows, self.loss, self.layout, table)
+        return tally
 
     def objective(self, table: Array, tally: Array) -> float:
-        """With `C=inf`, the summed loss. Weights that aren't finite make it NaN or infinite."""
-        options, weights = self.options, table[1:].reshape(-1)
+        """With `C=inf`, the summed loss. If any weight isn't finite, NaN."""
+        options = self.options
+        weights = table[1:].reshape(-1)
         parts = (weights[at : at + _PART] for at in range(0, len(weights), _PART))
-        square = sum(imap(lambda part: dot(part, part), parts, self.rows.n_jobs), 0.0)
-        penalty = (1 - options.l1_ratio) / 2 * square + 0 * dot(table[0], table[0])
+        square = sum(imap(lambda part: dot(part, part), parts, self.dataset.n_jobs), 0.0)
+        if not math.isfinite(square + dot(table[0], table[0])):
+            return math.nan
+        if math.isinf(options.C):
+            return float(tally[LOSS])
+        penalty = (1 - options.l1_ratio) / 2 * square
         if options.l1_ratio:
             penalty += options.l1_ratio * float(np.abs(weights).sum(dtype=float))
-        loss = float(tally[LOSS])
-        return loss + 0 * penalty if math.inf == options.C else penalty + options.C * loss
+        return penalty + options.C * float(tally[LOSS])
 
-    def passes(self, limit: int, expected: int | None = None) -> Generator[int, None, None]:
-        """Number the passes until the caller stops, they run out, or early stopping ends them.
+    def passes(self, limit: int, expected: int | None = None) -> Generator[int | None, None, None]:
+        """Yield each pass's `shuffle`, until the passes run out or early stopping ends them.
 
-        The caller `record`s each. Running out before a `tol` that the user set gives a warning.
+        The caller `record`s each pass, and may stop sooner.
         """
         with progress.stage("Training", expected) as report:
-            while self.done < limit and not self.stalled:
-                report(self.done, f"pass {len(self.weights.history) + 1}")
-                yield int(self.weights.numbers.get("rows", 0)) + self.done
-        if self.options.tol and not (self.stalled or self.rough or self.partial):
+            while self.passes_done < limit and not self.stalled:
+                report(self.passes_done, f"pass {len(self.weights.history) + 1}")
+                shuffle = int(self.weights.rows_seen) + self.passes_done
+                yield shuffle if self.options.shuffle else None
+        if self.options.tol and self.rule.warns and not self.stalled:
             from sklearn.exceptions import ConvergenceWarning
 
             message = f"{limit} passes did not reach tol={self.options.tol}; raise max_iter or tol"
@@ -99,30 +117,38 @@ class Task:
         """Note a pass. One that only probed, and left the table as it was, costs no patience."""
         if not math.isfinite(objective):
             raise DivergenceError
-        self.done += 1
-        mistakes = float(tally[MISTAKES] / tally[ROWS])
-        entry: dict[str, Any] = {"objective": objective, "zero_one_loss": mistakes}
+        self.passes_done += 1
+        entry: dict[str, Any] = {
+            "pass": len(self.weights.history) + 1,
+            "objective": objective,
+            "zero_one_loss": float(tally[MISTAKES] / tally[ROWS]),
+        }
         if self.dev:
-            if moved or self._score is None:
-                self._watch(table)
-            entry["dev_score"] = self._score
-        history = self.weights.history
-        history.append(
-            {"pass": len(history) + 1, **entry, "seconds": time.perf_counter() - self._start}
-        )
+            if moved or self._dev_score is None:
+                self._score_dev(table)
+            entry["dev_score"] = self._dev_score
+        entry["seconds"] = time.perf_counter() - self._start
+        self.weights.history.append(entry)
 
-    def _watch(self, table: Array) -> None:
-        seen = self.evaluate(table, self.dev)
-        score = self._score = float(1 - seen[MISTAKES] / seen[ROWS])
-        if self.options.early_stopping:
-            self._misses += 1
-            if self._best is None or score > self._best[0]:
-                self._best, self._misses = (score, copy_table(table)), 0
+    def _score_dev(self, table: Array) -> None:
+        tally = self.evaluate(table, self.dev)
+        self._dev_score = float(1 - tally[MISTAKES] / tally[ROWS])
+        if not self.options.early_stopping:
+            return
+        self._passes_since_best += 1
+        if self._dev_score > self._best_dev_score:
+            self._best_dev_score = self._dev_score
+            self._best_table = copy_table(table)
+            self._passes_since_best = 0
 
-    def finish(self, table: Array) -> None:
-        """Keep this table, or the best one under early stopping."""
-        if self._best:
-            table, self.weights.tables = self._best[1], {}
-        if table.dtype != np.float32 and not np.abs(table).max() < 1e30:
-            raise DivergenceError
-        self.weights.table = table if table.dtype == np.float32 else copy_table(table, np.float32)
+    def finish(self, table: Array, state: SolverState | None) -> None:
+        """Keep this table. Early stopping keeps the best instead, which the state doesn't fit."""
+        if self._best_table is not None:
+            table = self._best_table
+            state = None
+        if table.dtype != np.float32:
+            if not np.abs(table).max() < 1e30:
+                raise DivergenceError
+            table = copy_table(table, np.float32)
+        self.weights.table = table
+        self.weights.state = state

@@ -1,69 +1,91 @@
-"""Learning that also scores some rows before it has learned from them, for calibration."""
-
-from collections.abc import Iterable
-from functools import partial
-from typing import NamedTuple
+"""Scoring rows as if they were new to the model, which is what calibration needs."""
 
 import numpy as np
 
-from fastlin.dataset.dataset import Change, Rows
+from fastlin.dataset.blocks import label_rows, pointers, take
+from fastlin.dataset.dataset import Dataset, gather
+from fastlin.dataset.splitting import Sketch
+from fastlin.dataset.store import InMemory
+from fastlin.features.statistics import Statistics
+from fastlin.features.vocabulary import Renumber, Vocabulary
+from fastlin.kernels.learning.weighting import COUNT, Scaling, weigh_rows
+from fastlin.kernels.numbers import Array
 from fastlin.kernels.scoring.dense import score_weighted
 from fastlin.kernels.sparse import Block
-from fastlin.model.calibration import HeldOut
-from fastlin.options import LearnerOptions
-from fastlin.solvers.learners import continues, learn
-from fastlin.solvers.weights import Weights
+from fastlin.training.calibration import MOST_ROWS, HeldOut
+from fastlin.training.state import TrainingState
 
-MOST = 2000  # Rows are enough to fit a temperature.
-_FEW = 500  # With fewer rows than this, every one takes a turn at being held out.
-_FOLDS = 5
+_MOST_WITH_COPIES = 25 * MOST_ROWS
 
 
-def score(block: Block, weights: Weights) -> HeldOut:
-    count = len(block.weights)
-    scores = np.empty((count, weights.table.shape[1]), np.float32)
-    score_weighted(block.X, weights.table, scores)
-    truth = np.zeros((count, weights.classes), bool)
-    truth[np.repeat(np.arange(count), np.diff(block.label_ptr)), block.labels] = True
-    scores = scores[:, 0] if scores.shape[1] == 1 else scores[:, : weights.classes]
-    return HeldOut(scores, truth, block.weights.astype(float))
+def score_held_out(
+    dataset: Dataset, table: Array, state: TrainingState, min_count: int, seen: Sketch | None = None
+) -> HeldOut:
+    """Score each distinct one of some weighted rows, which `table` has not learned from.
+
+    The state's statistics have counted them, so their part is taken back first. Rows that may
+    have been `seen` in earlier batches are left out.
+    """
+    block = gather(dataset, _MOST_WITH_COPIES)
+    rows = _distinct_rows(block, dataset.random(), seen)
+    familiarity = np.zeros(0, np.float32)
+    if state.statistics is not None:
+        features, local = _with_own_numbers(block, len(table))
+        others = _leave_out_statistics(local, state.statistics.only(features), state)
+        familiarity = _familiarity(local, rows, others.frequency >= min_count, state)
+        if others.classes:
+            _rescale(local, others, state.scale[features], state)
+    block = take(block, rows)
+
+    scores = np.empty((len(rows), state.layout.width), np.float32)
+    score_weighted(block.X, table, scores)
+    truth = np.zeros((len(rows), state.layout.classes), bool)
+    truth[label_rows(block), block.labels] = True
+    return HeldOut(state.layout.unpadded(scores), truth, block.weights.astype(float), familiarity)
 
 
-def joined(parts: Iterable[HeldOut]) -> HeldOut:
-    """The latest rows of all."""
-    return HeldOut(*(np.concatenate(arrays)[-MOST:] for arrays in zip(*parts, strict=True)))
+def _distinct_rows(block: Block, random: np.random.Generator, seen: Sketch | None) -> Array:
+    """One copy of each row that has any weight, taken at random since labels may differ."""
+    wanted = block.weights > 0
+    if seen is not None:
+        wanted &= block.fingerprints < np.int64(seen.limit)
+        wanted &= ~np.isin(block.fingerprints, seen.lowest)
+    rows = random.permutation(np.flatnonzero(wanted))
+    _, firsts = np.unique(block.fingerprints[rows], return_index=True)
+    return np.asarray(rows[firsts])
 
 
-class Holdout(NamedTuple):
-    options: LearnerOptions
-    rows: Rows
-    plain: Rows  # The same rows, without their classes' weights.
-    unlearn: Change  # Makes rows look as new ones would.
+def _with_own_numbers(block: Block, lines: int) -> tuple[Array, Block]:
+    """The block's features, and the block with their places for numbers. It shares the values."""
+    present = np.zeros(lines, bool)
+    present[0] = present[block.X.indices.astype(np.intp)] = True
+    features = np.flatnonzero(present)  # In order, so that their statistics are read in one sweep.
+    return features, Renumber(Vocabulary(lines, features[1:]).feature_of)(block)
 
-    def _score(self, weights: Weights, count: int, skip: int = 0) -> HeldOut:
-        return score(self.unlearn(self.plain.split(count, skip)[0].gather()), weights)
 
-    def fit(self, weights: Weights, dev: Rows | None) -> tuple[Weights, HeldOut | None]:
-        """Fit roughly without some rows, score them, and fit on all."""
-        fresh = partial(Weights.zeros, len(weights.table), weights.classes, weights.multilabel)
-        most = MOST // 2 if weights.table.shape[1] == 1 else MOST
-        count, parts = min(most, self.rows.count // _FOLDS), []
-        for fold in range(0 if not count else _FOLDS if self.rows.count < _FEW else 1):
-            weights = fresh() if fold else weights
-            learn(self.options, self.rows.split(count, fold * count)[1], weights, dev, rough=True)
-            parts.append(self._score(weights, count, fold * count))
-        weights = weights if continues(self.options) else fresh()
-        learn(self.options, self.rows, weights, dev)
-        return weights, joined(parts) if parts else None
+def _leave_out_statistics(block: Block, statistics: Statistics, state: TrainingState) -> Statistics:
+    dataset = Dataset.of(InMemory.of(block), seed=0, n_jobs=1)
+    features = len(statistics.frequency)
+    return statistics - Statistics.of(
+        dataset, features, statistics.classes, state.layout.multilabel
+    )
 
-    def learn_on(self, weights: Weights, earlier: int) -> HeldOut | None:
-        """Learn a batch after `earlier` rows, scoring every tenth just before it is learned."""
-        count = min(MOST, (earlier + self.rows.count) // 10 - earlier // 10)
-        last, rest = self.rows.split(count)
-        if rest.count:
-            learn(self.options, rest, weights, partial=True)
-        if not count:
-            return None
-        scored = self._score(weights, count)
-        learn(self.options, last, weights, partial=True)
-        return scored
+
+def _rescale(block: Block, others: Statistics, scale: Array, state: TrainingState) -> None:
+    """Give weighted rows, in place, the scale that the `others` alone would have made.
+
+    Their labels have shaped the scale, which makes them look easier than new rows are. A feature's
+    scale enters its score twice: through the row's value, and through the weight learned for it.
+    """
+    ratio = others.scale(state.recipe.weighting, 1) / np.where(scale == 0, np.float32(1), scale)
+    weigh_rows(block.X, ratio, Scaling(COUNT, state.recipe.scaling.unit_length))
+    weigh_rows(block.X, ratio, Scaling(COUNT, unit_length=0))
+
+
+def _familiarity(block: Block, rows: Array, is_known: Array, state: TrainingState) -> Array:
+    """The share of each row's features that are known, beyond chance, as in the scoring kernel."""
+    entries = np.diff(block.X.indptr)[rows]
+    known = np.diff(pointers(is_known[block.X.indices])[block.X.indptr])[rows]
+    share = known[entries > 0] / entries[entries > 0]
+    chance = state.vocabulary.occupancy
+    return np.asarray(np.maximum(share - chance, 0) / max(1 - chance, 1e-9), np.float32)

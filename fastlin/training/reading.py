@@ -1,50 +1,30 @@
-"""Reads a batch and checks it against what a trainer knows. Nothing here changes the trainer."""
+"""Reads examples, and checks them against what is known so far. Nothing here changes that."""
 
 import re
 import unicodedata
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from fastlin.dataset.blocks import pointers
-from fastlin.dataset.dataset import Rows
+from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.labels import Classes, code_labels, find_labels
-from fastlin.features.vocabulary import Renumber, Vocabulary
-from fastlin.features.weighting import Statistics
+from fastlin.features.statistics import document_frequencies
+from fastlin.features.vocabulary import Renumber
 from fastlin.io.corpus import Corpus
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
-from fastlin.model.contents import Contents
 from fastlin.options import LearnerOptions, LinearOptions, TextOptions
-from fastlin.solvers import learners
-from fastlin.training.intake import Examples, Intake, check_room
+from fastlin.solvers.learners import check_problem
+from fastlin.training.builder import DatasetBuilder, Examples, check_room
+from fastlin.training.state import TrainingSet, TrainingState
 
 _USUAL_ROWS = 5  # Beside classes of at least this size, a class of one row stands out.
 
-Reader = Callable[[Intake, Examples, int], Rows | None]
-
-
-def read_here(intake: Intake, examples: Examples, seed: int) -> Rows | None:
-    shelf = intake.take(examples)
-    return None if shelf is None else Rows.of(shelf, seed, intake.options.n_jobs)
-
-
-class Reading(NamedTuple):
-    """A batch's counts, numbered by its own vocabulary and by all the classes so far."""
-
-    rows: Rows
-    vocabulary: Vocabulary
-    classes: list[Any]
-    sizes: Array
-    multilabel: bool
-    matrix: bool
-
-    @property
-    def shape(self) -> tuple[int, int, bool]:
-        return self.vocabulary.size, len(self.classes), self.multilabel
+Reader = Callable[[DatasetBuilder, Examples], Dataset | None]  # Here, or on a cluster.
 
 
 def _seed(learner: LearnerOptions) -> int:
@@ -53,64 +33,92 @@ def _seed(learner: LearnerOptions) -> int:
     return int(state.randint(2**31) if hasattr(state, "randint") else state)
 
 
-def read_batch(
+def read_examples(
     text: TextOptions,
     learner: LearnerOptions,
     examples: Examples,
-    read: Reader = read_here,
-    earlier: Contents | None = None,
-    coming: Any = None,
-) -> Reading:
-    """Read rows to add to an `earlier` model, if any. Some classes may be named as `coming`."""
+    *,
+    read: Reader = DatasetBuilder.build,
+    earlier: TrainingState | None = None,
+    coming_classes: Any = None,
+) -> TrainingSet:
+    """Read rows to fit on, or to add to an `earlier` state."""
+    shuffled = getattr(learner, "shuffle", True)
     linear = isinstance(learner, LinearOptions)
-    intake = Intake(text, nonnegative=not linear, in_order=not getattr(learner, "shuffle", True))
-    if (rows := read(intake, examples, _seed(learner))) is None:
+    builder = DatasetBuilder(text, _seed(learner), nonnegative=not linear, in_order=not shuffled)
+    if (dataset := read(builder, examples)) is None:
         raise ValueError("there are no rows to train on")
-    _check(intake, examples, earlier)
+    _check_kind(builder, examples, earlier)
+    if not shuffled and not dataset.in_memory:
+        raise ValueError("`shuffle=False` needs the rows in one machine's memory; raise `memory`")
+
     known = Classes(earlier.classes if earlier else [])
-    known.number([] if coming is None else code_labels(coming).names)
-    numbers = known.number(intake.classes.names)
-    names, places = known.sort()
-    rows, vocabulary = rows.mapped(Renumber(labels=places[numbers]), True), intake.vocabulary
-    old = earlier.vocabulary if earlier else Vocabulary(1)
+    known.number([] if coming_classes is None else code_labels(coming_classes).names)
+    numbers = known.number(builder.classes.names)
+    classes, places = known.sort()
+    data = TrainingSet(
+        dataset=dataset.mapped(Renumber(labels=places[numbers]), consume=True),
+        vocabulary=builder.vocabulary,
+        classes=classes,
+        sizes=builder.sizes.renumbered(places[numbers], len(classes)),
+        multilabel=earlier.layout.multilabel if earlier else builder.multilabel,
+        is_matrix=builder.matrix,
+    )
     if text.min_count > 1:
-        keep = Statistics.of(rows, vocabulary.size, 0, False, "idf").frequency >= text.min_count
-        keep[1:] |= old.find(vocabulary.buckets) > 0
-        vocabulary, features = vocabulary.only(keep)
-        rows = rows.mapped(Renumber(features), consume=True)
-    shared = int(np.count_nonzero(old.find(vocabulary.buckets))) if earlier else 0
-    multilabel = earlier.multilabel if earlier else intake.multilabel
-    shape = old.size - 1 + vocabulary.size - shared, len(names), multilabel
-    check_room(text, *shape)
-    learners.check_problem(learner, rows, *shape)
-    if text.weighting == "delta_idf" and (len(names) != 2 or multilabel):
-        raise ValueError(f"delta_idf needs two classes, not {len(names)}; use class or idf")
-    if not earlier or len(names) > len(earlier.classes):
-        _warn_of_twins(names)
-    if isinstance(examples.data, Corpus) and not (earlier or multilabel or intake.matrix):
-        _warn_of_strays(intake.classes.names, intake.sizes)
-    if shape[0] == 1 and not intake.matrix:
-        warnings.warn("no features: the texts are empty, or min_count is too high", stacklevel=5)
-    sizes = np.zeros(len(names) + 1)
-    np.add.at(sizes, [*places[numbers], -1], [*intake.sizes, intake.weight])
-    return Reading(rows, vocabulary, names, sizes, multilabel, intake.matrix)
+        data = without_rare_features(data, text.min_count, earlier)
+    _check_size(text, learner, data, earlier)
+
+    if not earlier or len(classes) > len(earlier.classes):
+        _warn_of_twins(classes)
+    if isinstance(examples.data, Corpus) and not (earlier or data.multilabel or data.is_matrix):
+        _warn_of_strays(builder.classes.names, builder.sizes.by_class)
+    return data
 
 
-def _check(intake: Intake, examples: Examples, earlier: Contents | None) -> None:
-    text = intake.options
-    if intake.matrix and {text.tf, text.weighting, text.norm} != {"auto"}:
+def without_rare_features(
+    data: TrainingSet, min_count: int, earlier: TrainingState | None = None
+) -> TrainingSet:
+    """Features that fewer rows hold become unknown, unless they are known from earlier."""
+    keep = document_frequencies(data.dataset, data.vocabulary.size) >= min_count
+    if earlier:
+        keep |= earlier.vocabulary.find(data.vocabulary) > 0
+    vocabulary = data.vocabulary.only(keep)
+    dataset = data.dataset.mapped(Renumber(vocabulary.find(data.vocabulary)), consume=True)
+    return replace(data, dataset=dataset, vocabulary=vocabulary)
+
+
+def _check_kind(builder: DatasetBuilder, examples: Examples, earlier: TrainingState | None) -> None:
+    text = builder.options
+    if builder.matrix and {text.tf, text.weighting, text.norm} != {"auto"}:
         raise ValueError("tf, weighting and norm are for text; a matrix's values stay as given")
-    if examples.matrix and not intake.matrix:
+    if examples.matrix and not builder.matrix:
         raise ValueError("these files hold text, not LIBSVM's numbers; use TextClassifier")
     if earlier is None:
-        if not intake.classes.names:
+        if not builder.classes.names:
             raise ValueError("no row has a label")
-        if not intake.weight:
+        if not builder.sizes.total:
             raise ValueError("sample_weight is zero for every row")
-    elif intake.matrix != earlier.matrix:
-        raise ValueError(f"this model learned from {'matrices' if earlier.matrix else 'text'}")
-    elif intake.multilabel and not earlier.multilabel:
+    elif builder.matrix != earlier.takes_matrix:
+        raise ValueError(
+            f"this model learned from {'matrices' if earlier.takes_matrix else 'text'}"
+        )
+    elif builder.multilabel and not earlier.layout.multilabel:
         raise ValueError("this model has one label for each row; for several, fit a new one")
+
+
+def _check_size(
+    text: TextOptions, learner: LearnerOptions, data: TrainingSet, earlier: TrainingState | None
+) -> None:
+    features = data.vocabulary.size
+    if earlier:
+        shared = int(np.count_nonzero(earlier.vocabulary.find(data.vocabulary)))
+        features += earlier.vocabulary.size - 1 - shared
+    check_room(text, features, data.layout)
+    check_problem(learner, features, data.layout)
+    if text.weighting == "delta_idf" and not data.layout.binary:
+        raise ValueError(f"delta_idf needs two classes, not {len(data.classes)}; use class or idf")
+    if features == 1 and not data.is_matrix:
+        warnings.warn("no features: the texts are empty, or min_count is too high", stacklevel=6)
 
 
 def _warn_of_twins(names: list[Any]) -> None:
@@ -127,31 +135,33 @@ def _warn_of_twins(names: list[Any]) -> None:
 def _warn_of_strays(names: list[Any], sizes: Array) -> None:
     """A table's row of units or of totals reads like any other, and makes a class of its own."""
     lone = [name for name, size in zip(names, sizes, strict=True) if size == 1]
-    if 0 < len(lone) <= 2 <= len(names) - len(lone) and sizes[sizes != 1].min() >= _USUAL_ROWS:
+    others = sizes[sizes != 1]
+    if 0 < len(lone) <= 2 and len(others) >= 2 and others.min() >= _USUAL_ROWS:
         for name in lone:
             message = f"only one row has the label {name!r}; if it holds totals or units, remove it"
             warnings.warn(message, stacklevel=6)
 
 
-def read_development(examples: Examples, contents: Contents, seed: int) -> Rows:
-    """Counts to score a model on, numbered as it numbers its features and classes."""
-    if not isinstance(contents.learner, LinearOptions):
+def read_development(
+    text: TextOptions, learner: LearnerOptions, examples: Examples, training: TrainingSet
+) -> Dataset:
+    """Counts to score a model on, with the features and classes numbered as in `training`."""
+    if not isinstance(learner, LinearOptions):
         raise ValueError("only the linear learner scores a development set; drop it")
-    options = replace(contents.text, min_count=2)  # These features will take no weights.
-    intake = Intake(options, nonnegative=False)
-    if (rows := read_here(intake, examples, seed)) is None or intake.matrix != contents.matrix:
+    options = replace(text, min_count=2)  # No check of room: these features will take no weights.
+    builder = DatasetBuilder(options, training.dataset.seed)
+    if (dataset := builder.build(examples)) is None or builder.matrix != training.is_matrix:
         raise ValueError("the development set needs rows, of the same kind as for training")
-    features = np.append(np.uint32(0), contents.vocabulary.find(intake.vocabulary.buckets))
-    places = find_labels(intake.classes.names, contents.classes)
+    places = find_labels(builder.classes.names, training.classes)
     if (places < 0).any():
-        label = intake.classes.names[places.argmin()]
-        warnings.warn(
-            f"unknown development labels count as misses, such as {label!r}", stacklevel=5
-        )
+        label = builder.classes.names[places.argmin()]
+        message = f"unknown development labels count as misses, such as {label!r}"
+        warnings.warn(message, stacklevel=5)
 
     def relabel(block: Block) -> Block:
         known = places[block.labels] >= 0
         labels = places[block.labels[known]].astype(np.uint32)
         return block._replace(label_ptr=pointers(known)[block.label_ptr], labels=labels)
 
-    return rows.mapped(Renumber(features), True).mapped(relabel, True)
+    renumber = Renumber(training.vocabulary.find(builder.vocabulary))
+    return dataset.mapped(renumber, consume=True).mapped(relabel, consume=True)

@@ -1,170 +1,144 @@
-"""From examples to a model: number, count, weigh, solve, calibrate.
+"""From examples to a model: the one path for texts and matrices, fits and batches."""
 
-A fit is the first batch of a trainer that solves it in full; later batches take the same steps.
-"""
-
-from dataclasses import fields
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from threading import Lock
 from typing import Any
 
-import numpy as np
-
 from fastlin import progress
-from fastlin.dataset.blocks import grown
-from fastlin.dataset.dataset import Rows
-from fastlin.dataset.labels import find_labels
-from fastlin.features.vocabulary import Renumber, Vocabulary
-from fastlin.features.weighting import Recipe, Statistics, Weigh, unlearn
-from fastlin.kernels.learning.weighting import merge_entries
-from fastlin.kernels.numbers import Array
-from fastlin.kernels.sparse import Block
-from fastlin.model.calibration import Calibration, HeldOut, calibrate
-from fastlin.model.contents import Contents, Sparse
-from fastlin.options import LearnerOptions, LinearOptions, TextOptions
+from fastlin.features.weighting import Recipe
+from fastlin.model.dense.predictor import DensePredictor
+from fastlin.model.model import Model, predictor_of
+from fastlin.model.stored_options import stored_options
+from fastlin.options import LinearOptions
 from fastlin.solvers import learners
-from fastlin.solvers.weights import Weights
-from fastlin.training.holdout import Holdout, joined
-from fastlin.training.intake import Examples
-from fastlin.training.reading import Reader, Reading, read_batch, read_development, read_here
+from fastlin.solvers.weights import History
+from fastlin.training import checkpoint, fitting, incremental
+from fastlin.training.builder import DatasetBuilder, Examples
+from fastlin.training.reading import Reader, read_development, read_examples
+from fastlin.training.state import Settings, TrainingSet, TrainingState
 
-_KEPT_SCORES = 200_000  # Held-out scores that a model keeps, so that calibration can go on.
-
-
-class Trainer:
-    weights: Weights
-    statistics: Statistics | None = None  # A matrix has none.
-    held: HeldOut | None = None
-
-    def __init__(self, text: TextOptions, learner: LearnerOptions, calibrated: bool = True) -> None:
-        self.text, self.learner, self.calibrated = text, learner, calibrated
-        self.recipe, self.calibration = Recipe.of(text, learner), Calibration()
-        self.vocabulary, self.scale = Vocabulary(1), np.zeros(0, np.float32)
-        self.classes: list[Any] = []
-        self.rows, self.sizes, self.matrix = 0, np.zeros(1), False
-
-    def fit(
-        self, examples: Examples, dev: Examples | None = None, read: Reader = read_here
-    ) -> None:
-        options = self._resolve(partial=False)
-        with progress.shown(self.text.verbose or getattr(options, "verbose", False)):
-            batch = read_batch(self.text, options, examples, read)
-            if len(batch.classes) < 2 and not batch.multilabel:
-                raise ValueError(f"every row is of one class, {batch.classes}; a fit needs two")
-            plain = self._absorb(batch, options)
-            watched = dev and self._weighed(read_development(dev, self.contents(), plain.seed))
-            rows = learners.weigh_classes(options, plain, self.classes, self.sizes[:-1], False)
-            if not self.calibrated:
-                return learners.learn(options, rows, self.weights, watched)
-            holdout = Holdout(options, rows, plain, self._unlearn)
-            self.weights, self.held = holdout.fit(self.weights, watched)
-            if self.held:
-                self.calibration = calibrate(self.held, batch.multilabel)
-
-    def partial_fit(self, examples: Examples, classes: Any = None) -> None:
-        options, earlier = self._resolve(partial=True), self.rows
-        with progress.shown(self.text.verbose or getattr(options, "verbose", False)):
-            before = self.contents() if earlier else None
-            batch = read_batch(self.text, options, examples, read_here, before, classes)
-            # Refuse bad class weights while nothing has changed.
-            learners.weigh_classes(options, batch.rows, batch.classes, batch.sizes[:-1] + 1, True)
-            plain = self._absorb(batch, options)
-            rows = learners.weigh_classes(options, plain, self.classes, self.sizes[:-1], True)
-            if not self.calibrated:
-                return learners.learn(options, rows, self.weights, partial=True)
-            if scored := Holdout(options, rows, plain, self._unlearn).learn_on(
-                self.weights, earlier
-            ):
-                self.held = joined(filter(None, [self.held, scored]))
-                if len(self.held.weights) >= min(200, self.rows // 10):
-                    self.calibration = calibrate(self.held, batch.multilabel)
-
-    def _resolve(self, partial: bool) -> LearnerOptions:
-        options = learners.resolve(self.learner, partial, partial and not self.calibrated)
-        if self.recipe.weighting == "delta_idf" and not isinstance(options, LinearOptions):
-            raise ValueError("delta_idf makes negative values, which naive Bayes can't count")
-        return options
-
-    def _absorb(self, batch: Reading, options: LearnerOptions) -> Rows:
-        """Take in a batch's classes, features and statistics, and return its weighted rows."""
-        rows, weighting = batch.rows, self.recipe.weighting
-        counted = None if batch.matrix else Statistics.of(rows, *batch.shape, weighting)
-        if self.rows:
-            self._regroup(batch.classes)
-            rows = rows.mapped(Renumber(self._extend(batch.vocabulary, counted)), consume=True)
-        else:
-            self.classes, self.vocabulary = batch.classes, batch.vocabulary
-            self.matrix, self.recipe = batch.matrix, Recipe() if batch.matrix else self.recipe
-            self.statistics, self.weights = counted, Weights.zeros(*batch.shape)
-            self.scale = counted.scale(weighting, self.text.n_jobs) if counted else self.scale
-        self.sizes, self.rows = self.sizes + batch.sizes, self.rows + rows.count
-        if self.matrix and getattr(options, "solver", "dual") == "dual":
-            return rows.mapped(_merge_repeats, consume=True)
-        return self._weighed(rows)
-
-    def _weighed(self, rows: Rows) -> Rows:
-        weigh = Weigh(self.scale, self.recipe.scaling, self.text.n_jobs)
-        return rows if self.matrix else rows.mapped(weigh, consume=True)
-
-    def _unlearn(self, block: Block) -> Block:
-        if self.statistics and len(self.statistics.class_rows):
-            unlearn(block, self.statistics, self.scale, self.recipe, self.weights.multilabel)
-        return block
-
-    def _regroup(self, names: list[Any]) -> None:
-        if len(names) == len(self.classes):
-            return
-        places, sizes = find_labels(self.classes, names), np.zeros(len(names) + 1)
-        sizes[[*places, -1]] = self.sizes
-        weights = self.weights.regrouped(places, len(names), learners.one_vs_rest(self.learner))
-        if self.statistics:
-            self.statistics.regroup(places, len(names))
-        self.classes, self.sizes, self.weights, self.held = names, sizes, weights, None
-
-    def _extend(self, vocabulary: Vocabulary, counted: Statistics | None) -> Array:
-        """Take in a batch's features, at a cost that doesn't grow with the model."""
-        features = self.vocabulary.adopt(vocabulary)
-        self.weights.grow(self.vocabulary.size)
-        if self.statistics and counted:
-            self.statistics.add(counted, features, self.vocabulary.size)
-            if len(self.scale):
-                self.scale = grown(self.scale, self.vocabulary.size)
-                touched = self.statistics.only(features)
-                self.scale[features] = touched.scale(self.recipe.weighting, self.text.n_jobs)
-        return features
-
-    def contents(self) -> Contents:
-        """The model as it stands, sharing the trainer's arrays."""
-        weights, counted = self.weights, self.statistics
-        arrays: dict[str, Array | Sparse] = dict(weights.tables)
-        if counted:
-            arrays |= {f.name: np.atleast_1d(getattr(counted, f.name)) for f in fields(counted)}
-            arrays["rows"] = np.array([counted.rows], float)
-        if self.held:
-            kept = max(200, _KEPT_SCORES // len(self.classes))
-            scores, truth, mass = (array[-kept:] for array in self.held)
-            arrays |= {
-                "held_scores": scores,
-                "held_truth": truth.view(np.uint8),
-                "held_weights": mass,
-            }
-        return Contents(
-            self.text,
-            self.learner,
-            self.recipe,
-            self.matrix,
-            self.classes,
-            weights.multilabel,
-            self.rows,
-            self.sizes,
-            self.calibration,
-            self.vocabulary,
-            self.scale,
-            weights.table,
-            arrays=arrays,
-            numbers=dict(weights.numbers),
-        )
+_HASHING = "n_features", "ngram_range", "char_ngram_range", "tokenizer", "lowercase", "binary"
 
 
-def _merge_repeats(block: Block) -> Block:
-    """The dual solver needs each row's true length."""
-    merge_entries(block.X, np.full(int(block.X.indices.max(initial=0)) + 1, -1))
-    return block
+def resolved(settings: Settings, partial: bool = False, stepwise: bool = False) -> Settings:
+    """Settle the solver, and refuse options that don't go together."""
+    learner = learners.resolve(settings.learner, partial, stepwise)
+    if settings.text.weighting == "delta_idf" and not isinstance(learner, LinearOptions):
+        raise ValueError("delta_idf makes negative values, which naive Bayes can't count")
+    return settings._replace(learner=learner)
+
+
+@contextmanager
+def showing_progress(settings: Settings) -> Iterator[None]:
+    with progress.shown(settings.text.verbose or getattr(settings.learner, "verbose", False)):
+        yield
+
+
+def require_two_classes(data: TrainingSet) -> None:
+    if len(data.classes) < 2 and not data.multilabel:
+        raise ValueError(f"every row is of one class, {data.classes}; a fit needs two")
+
+
+def fit(
+    settings: Settings,
+    examples: Examples,
+    *,
+    dev: Examples | None = None,
+    read: Reader = DatasetBuilder.build,
+    calibrated: bool = True,
+) -> tuple[Model, History]:
+    text, learner = in_force = resolved(settings)
+    with showing_progress(settings):
+        data = read_examples(text, learner, examples, read=read)
+        require_two_classes(data)
+        if calibrated or getattr(learner, "early_stopping", False):
+            data = replace(data, dataset=data.dataset.stratified())
+        dev_counts = dev and read_development(text, learner, dev, data)
+        state = fitting.fit(data, in_force, calibrated=calibrated, dev=dev_counts)
+    return _handed_over(state, settings)
+
+
+def _handed_over(state: TrainingState, settings: Settings) -> tuple[Model, History]:
+    model = Model(DensePredictor(checkpoint.to_model(state, settings), settings.text.n_jobs))
+    return model, state.weights.history
+
+
+class OnlineTrainer:
+    """Learns a batch at a time. It alone writes to its state, so its models are copies."""
+
+    def __init__(self, settings: Settings, calibrated: bool = True) -> None:
+        self.settings = settings
+        self._calibrated = calibrated
+        self._state: TrainingState | None = None
+        self._committing = Lock()
+        self._models: dict[tuple[bool, int | None], Model] = {}
+
+    @classmethod
+    def resuming(cls, model: Model, history: History, calibrated: bool = True) -> "OnlineTrainer":
+        model_state = checkpoint.trainable_state(predictor_of(model))
+        trainer = cls(Settings(model_state.text, model_state.learner), calibrated)
+        trainer._state = checkpoint.from_model(model_state, history)
+        return trainer
+
+    @property
+    def state(self) -> TrainingState:
+        assert self._state is not None, "no batch has been learned"
+        return self._state
+
+    def partial_fit(self, settings: Settings, examples: Examples, classes: Any = None) -> None:
+        """Learn the batch whole, with these settings; or raise, and change nothing."""
+        earlier = self._state
+        if earlier:
+            self._check_change(settings, earlier.recipe)
+        in_force = resolved(settings, partial=True, stepwise=not self._calibrated)
+        with showing_progress(settings):
+            data = read_examples(*in_force, examples, earlier=earlier, coming_classes=classes)
+            if earlier is None:
+                first = incremental.learn_first_batch(data, in_force, self._calibrated)
+                self._commit(lambda: first, settings)
+            elif data.sizes.total:  # Rows of no weight teach nothing.
+                commit = incremental.learn_batch(earlier, data, in_force, self._calibrated)
+                self._commit(commit, settings)
+
+    def _commit(self, commit: incremental.Commit, settings: Settings) -> None:
+        def run() -> None:
+            self._models = {}
+            self._state = commit()
+            self.settings = settings
+
+        with self._committing:
+            try:
+                run()
+            except BaseException:  # Ctrl-C must not leave half a batch.
+                run()
+                raise
+
+    def _check_change(self, settings: Settings, recipe: Recipe) -> None:
+        """Refuse options that would change what the weights mean."""
+        before, now = stored_options(self.settings.text), stored_options(settings.text)
+        changed = [name for name in _HASHING if before[name] != now[name]]
+        for name, in_force in recipe._asdict().items():
+            if now[name] not in ("auto", before[name], in_force):
+                changed.append(name)
+        if type(settings.learner) is not type(self.settings.learner):
+            changed.append("the learner")
+        if changed:
+            raise ValueError(
+                f"{changed[0]} can't change while a model learns on; train a new model"
+            )
+
+    def finish(self) -> tuple[Model, History]:
+        """The model, with no copy. The trainer forgets what it has learned."""
+        state = self.state
+        self._state = None
+        return _handed_over(state, self.settings)
+
+    def model(self, n_jobs: int | None, resumable: bool = True) -> Model:
+        """The model as it stands. One that needn't learn on takes half the copying."""
+        with self._committing:
+            if (resumable, n_jobs) not in self._models:
+                copy = checkpoint.copy_to_model(self.state, self.settings, resumable)
+                self._models[resumable, n_jobs] = Model(DensePredictor(copy, n_jobs))
+            return self._models[resumable, n_jobs]

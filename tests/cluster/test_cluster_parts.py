@@ -9,7 +9,7 @@ from fastlin.cluster import parts
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.io import streams
 from fastlin.options import TextOptions
-from fastlin.training.intake import Examples, Intake
+from fastlin.training.builder import Examples, Intake
 
 
 @pytest.fixture(scope="module")

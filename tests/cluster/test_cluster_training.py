@@ -8,7 +8,7 @@ import fastlin
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
 from fastlin.cluster import dealing, reading_on
 from fastlin.options import TextOptions
-from fastlin.training.intake import Examples, Intake
+from fastlin.training.builder import Examples, Intake
 from fastlin.training.reading import read_here
 
 TEXTS, LABELS = make_rows(2000, seed=1)

@@ -13,7 +13,7 @@ from fastlin.dataset.disk import OnDisk
 from fastlin.dataset.spill import Collector
 from fastlin.kernels.sparse import Csr
 from fastlin.options import TextOptions
-from fastlin.training.intake import Examples, Intake
+from fastlin.training.builder import Examples, Intake
 
 pytestmark = pytest.mark.kernels
 LABELS, TEXTS = map(

@@ -1,20 +1,19 @@
 """One self-contained HTML page on how a model does on a test file."""
 
 import html
-import os
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from importlib.util import find_spec
 from string import Template
 from typing import Any
 
-from fastlin.atomic import replacing
 from fastlin.escapes import printable
 from fastlin.evaluation.metrics import Evaluation, count_corpus
 from fastlin.evaluation.report.findings import Findings
 from fastlin.evaluation.summary import class_rows, headlines
 from fastlin.io.corpus import Corpus
-from fastlin.model.model import Model
+from fastlin.io.files import Location, writing
+from fastlin.model.model import Model, predictor_of
 
 
 def _text(value: Any) -> str:
@@ -31,22 +30,22 @@ def _table(rows: Iterable[Sequence[Any]], kind: str) -> str:
 
 
 def _strongest(model: Model, sample: list[str]) -> str:
-    if model._contents.matrix:
+    if predictor_of(model).takes_matrix:
         return "<p>This model learned from numbers, so it has no n-grams.</p>"
     found = model.top_features(sample, 8).items()
     rows = [(k, " · ".join(" | ".join(it.ngrams[:3]) for it in features)) for k, features in found]
     return _table([("label", "n-grams"), *rows], "words")
 
 
-def write_report(model: Model, corpus: Corpus, path: os.PathLike[str], title: str) -> Evaluation:
+def write_report(model: Model, corpus: Corpus, path: Location, title: str) -> Evaluation:
     if find_spec("matplotlib") is None:
         raise ImportError(
-            "--report needs the plot extra; in fastlin's folder: pip install '.[plot]'"
+            "`report` needs the plot extra; in fastlin's folder: pip install '.[plot]'"
         )
     from fastlin.evaluation.report import plots
 
-    multilabel = model._contents.multilabel
-    findings = Findings(model._contents.classes)
+    multilabel = predictor_of(model).multilabel
+    findings = Findings(predictor_of(model).classes)
     evaluation = count_corpus(model, corpus, findings.add).finish()
     summary = evaluation.summary()
     page = Template(files(__name__).joinpath("page.html").read_text("utf-8")).substitute(
@@ -67,6 +66,6 @@ def write_report(model: Model, corpus: Corpus, path: os.PathLike[str], title: st
             [("probability", "predicted", "true", "text"), *findings.mistakes()], "words"
         ),
     )
-    with replacing(path) as file:
+    with writing(path) as file:
         file.write(page.encode())
     return evaluation

@@ -28,26 +28,40 @@ class Findings:
         self._room = _SAMPLE_CHARACTERS
 
     def add(self, judged: Judged) -> None:
-        data, probabilities, predicted, truth, _, _ = judged
-        cells = (truth * len(self.classes) + np.arange(len(self.classes))) * STEPS
-        cells += _bin(probabilities, STEPS)
+        data = judged.data
+        texts = data.to_pylist() if hasattr(data, "to_pylist") else [""] * len(judged.truth)
+        self._count_probabilities(judged)
+        self._count_pairs(judged)
+        self._note_mistakes(judged, texts)
+        if self._room > 0:
+            self.sample += texts
+            self._room -= sum(map(len, texts))
+
+    def _count_probabilities(self, judged: Judged) -> None:
+        place = judged.truth, np.arange(len(self.classes)), _bin(judged.probabilities, STEPS)
+        cells = np.ravel_multi_index(place, self.levels.shape)
         self.levels += np.bincount(cells.ravel(), None, self.levels.size).reshape(self.levels.shape)
-        rows, best = np.arange(len(truth)), probabilities.argmax(1)
-        top, hit = probabilities[rows, best], truth[rows, best]
-        self.bins += [np.bincount(_bin(top, BINS), each, BINS) for each in (None, top, hit)]
+        bins = _bin(judged.best_probability, BINS)
+        terms = None, judged.best_probability, judged.best_is_right
+        self.bins += [np.bincount(bins, term, BINS) for term in terms]
+
+    def _count_pairs(self, judged: Judged) -> None:
+        truth, predicted = judged.truth, judged.predicted
         self.pairs.update((k, k) for k in true_cells(truth & predicted)[1].tolist())
         rows, missed = true_cells(truth & ~predicted)
         which, given = true_cells((predicted & ~truth)[rows])
         self.pairs.update(zip(missed[which].tolist(), given.tolist(), strict=True))
-        texts = data.to_pylist() if hasattr(data, "to_pylist") else [""] * len(truth)
-        if self._room > 0:
-            self.sample += texts
-            self._room -= sum(map(len, texts))
-        wrong = np.flatnonzero(~hit)
-        for row in wrong[np.argsort(-top[wrong], kind="stable")[:_MISTAKES]]:
-            true = ", ".join(str(self.classes[k]) for k in np.flatnonzero(truth[row]))
-            excerpt = " ".join(texts[row][:_EXCERPT].split()) + "…" * (len(texts[row]) > _EXCERPT)
-            self._mistakes.append((top[row], self.classes[best[row]], true or "(unknown)", excerpt))
+
+    def _note_mistakes(self, judged: Judged, texts: list[str]) -> None:
+        wrong = np.flatnonzero(~judged.best_is_right)
+        probability = judged.best_probability
+        for row in wrong[np.argsort(-probability[wrong], kind="stable")[:_MISTAKES]]:
+            true = ", ".join(str(self.classes[k]) for k in np.flatnonzero(judged.truth[row]))
+            excerpt = " ".join(texts[row][:_EXCERPT].split())
+            if len(texts[row]) > _EXCERPT:
+                excerpt += "…"
+            predicted = self.classes[judged.best[row]]
+            self._mistakes.append((probability[row], predicted, true or "(unknown)", excerpt))
         self._mistakes = sorted(self._mistakes, key=lambda it: -it[0])[:_MISTAKES]
 
     def mistakes(self) -> list[tuple[Any, ...]]:

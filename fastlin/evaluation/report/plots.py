@@ -78,7 +78,7 @@ def thresholds(findings: Findings) -> str:
 def reliability(findings: Findings) -> str:
     rows, claimed, right = findings.bins[:, findings.bins[0] > 0]
     axes = _axes(5.4, 4.6, xlabel="probability of the best label", ylabel="share that was right")
-    axes.plot([0, 1], [0, 1], "--", color="grey", linewidth=1)
+    axes.plot([0, 1], [0, 1], linestyle="dashed", color="grey", linewidth=1)
     axes.plot(claimed / rows, right / rows)
     axes.scatter(claimed / rows, right / rows, 10 + 200 * rows / rows.max())
     axes.set_title(f"Expected calibration error {abs(claimed - right).sum() / rows.sum():.3f}")

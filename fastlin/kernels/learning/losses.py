@@ -4,14 +4,18 @@ A loss sees one row's scores `z` and its `truth`, which is 1 for the row's class
 rest. Both are padded to whole vectors with classes whose score is `NEVER`.
 
 - `evaluate` writes the gradient in the scores, and returns the loss.
-- `curve`, if the loss is smooth, multiplies `direction` by the Hessian in the scores.
-- `ascend`, if the loss has a dual, solves for one row's `duals`, where the weights are
-  `sum(outer(x, duals))` and `stiffness` is how far a score moves with its dual. It writes their
-  change, and returns the largest projected gradient and the row's share of the duality gap, less
-  its loss, as they were before.
+- `hessian_vector`, if the loss is smooth, multiplies `direction` by the Hessian in the scores.
+- `dual_step`, if the loss has a dual, solves for one row's `duals`, where the weights are
+  `sum(outer(x, duals))` and `q_ii` is how far a score moves with its dual. It writes their change,
+  and returns the largest projected gradient and the row's share of the duality gap, less its loss,
+  as they were before.
+- `best_constant`, if the loss is smooth, gives the score of each class that has the least loss over
+  rows with these `shares` of the classes. It alone runs in NumPy.
 """
 
 from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
 
 from fastlin.kernels.compile import inline, part
 from fastlin.kernels.numbers import Array, exp, log
@@ -89,8 +93,8 @@ class Hinge(NamedTuple):
         _push_apart(truth, rival, shortfall >= 0, gradient)
         return greatest(shortfall, 0)
 
-    def ascend(
-        self, z: Array, truth: Array, duals: Array, stiffness: Any, cost: Any, change: Array
+    def dual_step(
+        self, z: Array, truth: Array, duals: Array, q_ii: Any, cost: Any, change: Array
     ) -> tuple[Any, Any]:
         """Keerthi et al. (2008): the duals sum to 0, and none is above `cost * truth`."""
         zero = gap = own = like(z, 0)
@@ -100,10 +104,10 @@ class Hinge(NamedTuple):
             gap += duals[k] * slope
             highest = greatest(highest, slope)
             lowest = least(lowest, choose(duals[k] < cost * truth[k], slope, -NEVER))
-            own += truth[k] * (slope - stiffness * duals[k])
-            change[k] = choose(truth[k] == 0, slope - stiffness * duals[k], NEVER)
+            own += truth[k] * (slope - q_ii * duals[k])
+            change[k] = choose(truth[k] == 0, slope - q_ii * duals[k], NEVER)
         # Rivals come down to one level, as far in all as the row's own class goes up, which is at
-        # most `stiffness * cost`. Newton's steps find that level without a sort.
+        # most `q_ii * cost`. Newton's steps find that level without a sort.
         level, above = own, len(z) + 1
         while True:
             total, count = zero, 0
@@ -113,10 +117,10 @@ class Hinge(NamedTuple):
             if count >= above or count == 0:
                 break
             meeting, above = (total + own) / like(z, count + 1), count
-            level = greatest(meeting, (total - stiffness * cost) / like(z, count))
-        rise = least((level - own) / stiffness, cost)
+            level = greatest(meeting, (total - q_ii * cost) / like(z, count))
+        rise = least((level - own) / q_ii, cost)
         for k in range(len(z)):
-            change[k] = truth[k] * rise - greatest(change[k] - level, 0) / stiffness - duals[k]
+            change[k] = truth[k] * rise - greatest(change[k] - level, 0) / q_ii - duals[k]
         return greatest(highest - lowest, 0), gap
 
 
@@ -132,11 +136,14 @@ class Softmax(NamedTuple):
             gradient[k] -= truth[k]
         return value
 
-    def curve(self, z: Array, truth: Array, direction: Array) -> None:
+    def hessian_vector(self, z: Array, truth: Array, direction: Array) -> None:
         _softmax(z, z)
         mean = _true_score(direction, z)
         for k in range(len(z)):
             direction[k] = z[k] * (direction[k] - mean)
+
+    def best_constant(self, shares: Array) -> Array:
+        return np.log(shares) - np.log(shares).mean()
 
 
 @_loss("squared_hinge")
@@ -153,12 +160,12 @@ class SquaredHinge(NamedTuple):
             total += shortfall * shortfall
         return total
 
-    def curve(self, z: Array, truth: Array, direction: Array) -> None:
+    def hessian_vector(self, z: Array, truth: Array, direction: Array) -> None:
         for k in range(len(z)):
             direction[k] *= like(z, 2) * like(z, _sign(truth, k) * z[k] < 1)
 
-    def ascend(
-        self, z: Array, truth: Array, duals: Array, stiffness: Any, cost: Any, change: Array
+    def dual_step(
+        self, z: Array, truth: Array, duals: Array, q_ii: Any, cost: Any, change: Array
     ) -> tuple[Any, Any]:
         """Hsieh et al. (2008), for every class at once: `t * dual` is never negative."""
         worst = gap = like(z, 0)
@@ -168,9 +175,12 @@ class SquaredHinge(NamedTuple):
             alpha = sign * duals[k]
             slope = sign * z[k] - like(z, 1) + ridge * alpha
             gap += alpha * (slope - like(z, 0.5) * ridge * alpha)
-            change[k] = sign * greatest(-slope / (stiffness + ridge), -alpha)
+            change[k] = sign * greatest(-slope / (q_ii + ridge), -alpha)
             worst = greatest(worst, choose(alpha > 0, abs(slope), -slope))
         return worst, gap
+
+    def best_constant(self, shares: Array) -> Array:
+        return 2 * shares - 1
 
 
 @_loss("logistic")
@@ -187,7 +197,10 @@ class Logistic(NamedTuple):
             total += log(one + small) + greatest(-margin, 0)
         return total
 
-    def curve(self, z: Array, truth: Array, direction: Array) -> None:
+    def hessian_vector(self, z: Array, truth: Array, direction: Array) -> None:
         for k in range(len(z)):
             small = exp(-abs(z[k]))
             direction[k] *= small / (1 + small) / (1 + small)
+
+    def best_constant(self, shares: Array) -> Array:
+        return np.log(shares / (1 - shares))

@@ -43,9 +43,23 @@ class Schedule(NamedTuple):
     damping: float
 
 
+class Steps(NamedTuple):
+    schedule: Schedule
+    first: int
+    intercept: bool  # Whether it is learned.
+    gradients: Array  # Room for that of each row in a batch, and then for their sum.
+
+
+class DualProblem(NamedTuple):
+    loss: Any
+    cost: float  # C
+    bias_squared: float  # The intercept is the weight of a constant feature. 0 leaves it as it is.
+    replicas: float  # Tables that will be averaged. Each change counts this many times.
+
+
 @inline
 def _rate_at(schedule: Schedule, step: int) -> float:
-    left = greatest(1 - schedule.slope * step, 0)  # On a cluster, a long lane outruns the plan.
+    left = greatest(1 - schedule.slope * step, 0)  # On a cluster, a replica may outrun the plan.
     return schedule.start * left / (1 + schedule.damping * step)
 
 
@@ -56,7 +70,7 @@ def _own(table: Array) -> slice:
 
 
 @inline
-def _judge(
+def _forward(
     loss: Any, block: Block, i: int, table: Array, scale: float, row: Row, tally: Array
 ) -> None:
     """Fill `row` with row `i`'s scores, truth and gradient, and tally it."""
@@ -81,21 +95,14 @@ def _judge(
 
 @kernel
 def online_pass(
-    loss: Any,
-    rule: Any,
-    block: Block,
-    order: Array,
-    schedule: Schedule,
-    first_step: int,
-    gradients: Array,
-    intercept: bool,
-    row: Row,
-    tally: Array,
+    loss: Any, rule: Any, steps: Steps, block: Block, order: Array, row: Row, tally: Array
 ) -> None:
-    """Take a step for each batch. `gradients` has a row for each of a batch's, and one more."""
-    table, size = rule.state.table, len(gradients) - 1
-    own, total = row.gradient[_own(table)], gradients[size]
-    step = first_step
+    """Take a step for each batch of rows."""
+    schedule, step, intercept, gradients = steps
+    table = rule.state.table
+    size = len(gradients) - 1
+    own = row.gradient[_own(table)]
+    total = gradients[size]
     for start in range(0, len(order), size):
         batch = order[start : least(start + size, len(order))]
         for k in range(len(own)):
@@ -103,7 +110,7 @@ def online_pass(
         for b in range(len(batch)):
             prefetch_rows(block, order, start + b)
             rule.refresh(entries(block.X, batch[b])[0])
-            _judge(loss, block, batch[b], table, rule.state.clock[SCALE], row, tally)
+            _forward(loss, block, batch[b], table, rule.state.clock[SCALE], row, tally)
             share = block.weights[batch[b]] / like(own, len(batch))
             for k in range(len(own)):
                 gradients[b, k] = share * own[k]
@@ -122,45 +129,39 @@ def settle(rule: Any) -> None:
 
 @kernel
 def dual_pass(
-    loss: Any,
+    problem: DualProblem,
     block: Block,
     order: Array,
     table: Array,
     duals: Array,
-    cost: float,
-    constant: float,
-    boost: float,
     row: Row,
     tally: Array,
 ) -> None:
-    """Solve for each row's duals in turn.
-
-    The intercept is a feature whose square is `constant`. Each change counts `boost` times, for
-    tables that will be averaged with others (CoCoA+, Ma et al. 2015).
-    """
+    """Solve for each row's duals in turn."""
+    loss, cost, bias_squared, replicas = problem
     # Two rival duals share the one column, so each moves its score half as far.
     sharing = 0.5 if table.shape[1] == 1 and not loss.one_vs_rest else 1.0
     for position in range(len(order)):
         i = order[position]
         prefetch_rows(block, order, position)
-        _judge(loss, block, i, table, 1.0, row, tally)
+        _forward(loss, block, i, table, 1.0, row, tally)
         if block.weights[i] == 0:
             continue
         indices, values = entries(block.X, i)
         length = like(table, 0)
         for j in range(len(values)):
             length += like(table, values[j]) * values[j]
-        stiffness = like(table, greatest(sharing * boost * (length + constant), 1e-30))
-        if length + constant == 0:
-            stiffness = like(table, 1)  # The row moves no weight; any step settles its duals.
+        q_ii = like(table, greatest(sharing * replicas * (length + bias_squared), 1e-30))
+        if length + bias_squared == 0:
+            q_ii = like(table, 1)  # The row moves no weight; any step settles its duals.
         change, limit = row.gradient, like(table, cost * block.weights[i])
-        violation, gap = loss.ascend(row.z, row.truth, duals[i], stiffness, limit, change)
+        violation, gap = loss.dual_step(row.z, row.truth, duals[i], q_ii, limit, change)
         tally[VIOLATION] = greatest(tally[VIOLATION], violation)
         tally[GAP] += gap
         for k in range(len(change)):
             duals[i, k] += change[k]
-        add_row(indices, values, change[_own(table)], boost, table)
-        add_intercept(change[_own(table)], boost * constant, table)
+        add_row(indices, values, change[_own(table)], replicas, table)
+        add_intercept(change[_own(table)], replicas * bias_squared, table)
 
 
 @kernel
@@ -178,11 +179,11 @@ def gradient_pass(
     own = row.gradient[_own(table)]
     for i in order:
         indices, values = entries(block.X, i)
-        _judge(loss, block, i, table, 1.0, row, tally)
+        _forward(loss, block, i, table, 1.0, row, tally)
         if direction is not None:
             row.gradient[0] = 0
             score_row(indices, values, direction, 1.0, own)
-            loss.curve(row.z, row.truth, row.gradient)
+            loss.hessian_vector(row.z, row.truth, row.gradient)
         if out is not None:
             add_row(indices, values, own, block.weights[i], out)
             add_intercept(own, block.weights[i], out)

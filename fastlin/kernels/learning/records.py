@@ -1,9 +1,11 @@
 """Labelled rows as records of 32-bit words, for the disk.
 
 A record holds a row's weight, its numbers of labels and of entries, the lengths of two planes, its
-labels, and its entries. An entry is the word `count - 1 << 24 | index`, whose high bytes are mostly
-zero. The entries that need most bytes come first, so each of the four planes of bytes can stop
-where its zeros start. A row with an entry that fits no such word has plain indices and values.
+fingerprint and number, its labels, and its entries.
+
+An entry is the word `count - 1 << 24 | index`, whose high bytes are mostly zero. The entries that
+need most bytes come first, so each of the four planes of bytes can stop where its zeros start. A
+row with an entry that fits no such word has plain indices and values.
 """
 
 from fastlin.kernels.compile import inline, kernel
@@ -13,7 +15,7 @@ from fastlin.kernels.simd.packing import store_some
 from fastlin.kernels.simd.vectors import WIDE, copy, greatest, least, load, reinterpret
 from fastlin.kernels.sparse import Block, entries, prefetch_onward, prefetch_rows
 
-HEAD = 5  # Words before the labels.
+HEAD = 8  # Words before the labels.
 _PLAIN = 2**32 - 1  # In place of a plane's length.
 
 
@@ -78,6 +80,8 @@ def pack_rows(block: Block, order: Array, words: Array, data: Array, ends: Array
                 spare[j] = reinterpret(values[j])
         words[at], words[at + 1] = reinterpret(block.weights[row]), len(labels)
         words[at + 2], words[at + 3], words[at + 4] = size, three, four
+        words[at + 5] = block.fingerprints[row]
+        words[at + 6], words[at + 7] = block.numbers[row], block.numbers[row] >> 32
         copy(words, at + HEAD, labels)
         at = ends[position] = start + _body_words(size, three, four)
 
@@ -95,14 +99,16 @@ def _merge(planes: Array, three: int, four: int, indices: Array, values: Array) 
 
 
 @kernel
-def unpack_rows(words: Array, data: Array, wanted: Array, block: Block, row: int) -> int:
-    """Fill the block from this row on, and return the next. Unwanted rows get no entries."""
+def unpack_rows(words: Array, data: Array, wanted: Array, block: Block, row: int) -> None:
+    """Fill the block from this row on. Unwanted rows get no entries."""
     at = i64(0)
     while at < len(words):
         count, size = i64(words[at + 1]), i64(words[at + 2])
         three, four, start = i64(words[at + 3]), i64(words[at + 4]), at + HEAD + count
         block.weights[row] = reinterpret(i32(words[at]))
-        block.X.indptr[row + 1] = block.X.indptr[row] + size * wanted[row]
+        block.fingerprints[row] = words[at + 5]
+        block.numbers[row] = i64(words[at + 6]) | i64(words[at + 7]) << 32
+        block.X.indptr[row + 1] = block.X.indptr[row] + (size if wanted[row] else 0)
         block.label_ptr[row + 1] = block.label_ptr[row] + count
         copy(block.labels, block.label_ptr[row], words[at + HEAD : start])
         (indices, values), body = entries(block.X, row), words[start:]
@@ -113,5 +119,5 @@ def unpack_rows(words: Array, data: Array, wanted: Array, block: Block, row: int
                 values[j] = reinterpret(i32(body[size + j]))
         elif wanted[row]:
             _merge(data[4 * start :], three, four, indices, values)
-        at, row = start + _body_words(size, three, four), row + 1
-    return row
+        at = start + _body_words(size, three, four)
+        row += 1

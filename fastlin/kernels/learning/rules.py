@@ -3,12 +3,12 @@
 A rule holds the weights, and puts off what every step does to every weight (L2 decay, momentum,
 summing the iterates) until a feature is next needed:
 
-- `refresh(features)` brings those rows of the table up to date, but for a common `clock[SCALE]`;
+- `refresh(features)` brings those lines of the table up to date, but for a common `clock[SCALE]`;
 - `step(X, rows, gradients, rate)` takes one step, given each row's gradient in its scores;
-- `settle()` brings every row up to date and resets the clock. A rule's arrays by step limit
+- `settle()` brings every line up to date and resets the clock. A rule's arrays by step limit
   how many steps may pass before it.
 
-The intercept, row 0, is always up to date and never penalised.
+The intercept, line 0, is always up to date and never penalised.
 """
 
 import math
@@ -26,7 +26,7 @@ _TINY = f32(1e-20)
 
 
 class State(NamedTuple):
-    """What every rule keeps. An array that isn't needed has no rows."""
+    """What every rule keeps. An array that isn't needed is empty."""
 
     table: Array  # float32
     sums: Array  # float64: the sum of the iterates, for averaging.

@@ -18,23 +18,23 @@ class Scaling(NamedTuple):
 
 
 @kernel
-def assign_rows(indices: Array, rows: Array, buckets: Array, size: int) -> int:
-    """Replace buckets by their rows, giving the next row to each new one. Return the new size."""
+def assign_features(indices: Array, feature_of: Array, buckets: Array, size: int) -> int:
+    """Replace buckets by their features, numbering each new one. Return the next free number."""
     count, last = u32(size), u64(len(indices) - 1)
     for j in range(len(indices)):
-        prefetch_far(rows, indices[choose(u64(j + _AHEAD) < last, u64(j + _AHEAD), last)])
+        prefetch_far(feature_of, indices[choose(u64(j + _AHEAD) < last, u64(j + _AHEAD), last)])
         bucket = indices[j]
-        new = rows[bucket] == 0
-        indices[j] = rows[bucket] = choose(new, count, rows[bucket])
+        new = feature_of[bucket] == 0
+        indices[j] = feature_of[bucket] = choose(new, count, feature_of[bucket])
         buckets[count] = bucket
         count = u32(count + new)
     return i64(count)
 
 
 @kernel
-def look_up_all(indices: Array, rows: Array) -> None:
+def look_up_all(indices: Array, numbers: Array) -> None:
     for j in range(len(indices)):
-        indices[j] = rows[indices[j]]
+        indices[j] = numbers[indices[j]]
 
 
 @inline

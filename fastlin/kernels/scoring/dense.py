@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.learning.weighting import Scaling, apply_tf, weigh
-from fastlin.kernels.numbers import Array, f32, u32, u64
+from fastlin.kernels.numbers import Array, f32, f64, i64, u32, u64
 from fastlin.kernels.simd.lanes import load_pairs
 from fastlin.kernels.simd.vectors import (
     LANES,
@@ -24,96 +24,124 @@ from fastlin.kernels.text.ngrams import Hashing, Scratch, hash_row
 from fastlin.kernels.text.strings import prefetch_next
 
 
-class Scorer(NamedTuple):
-    rows: Array  # Each bucket's row in `scale` and `table`; 0 if it has none.
+class Tables(NamedTuple):
+    """All that scoring reads of a model."""
+
+    feature_of: Array  # Each bucket's line in `scale` and `table`; 0 if it has none.
     scale: Array
     table: Array
     blank: Array  # The scores of a row with no known feature.
     scaling: Scaling
     classes: int
+    occupancy: float  # The share of the buckets that have a feature.
+    familiar: float  # The familiarity from which a row's own scores are trusted in full.
     pairs: Array  # Empty; or, for two classes, each bucket's scale and weight (+0.0 if unseen).
-    by_bucket: Array  # A view of `pairs` or else of `rows`, with a line for each bucket.
+    by_bucket: Array  # A view of `pairs` or else of `feature_of`, with a line for each bucket.
 
 
 @inline
-def _find_rows(scorer: Scorer, indices: Array) -> bool:
-    """Replace buckets by their rows, and say whether any has one."""
-    known = u32(0)
+def _find_features(tables: Tables, indices: Array) -> int:
+    """Replace buckets by their features, and count those that have one."""
+    known = 0
     for j in range(len(indices)):
-        row = scorer.rows[indices[j]]  # A trainer may have added rows since the table was taken.
-        row = indices[j] = choose(row < len(scorer.table), row, 0)
-        known = u32(known | row)
-        prefetch(scorer.scale, row)
-        prefetch(scorer.table, row * scorer.table.shape[1])
-    return known > 0
-
-
-@inline
-def _read_rows(scorer: Scorer, indices: Array, values: Array, weights: Array) -> bool:
-    """Scale the values, fetch their weights, and say whether any feature is known."""
-    known = _find_rows(scorer, indices)
-    if len(scorer.scale):
-        for j in range(len(indices)):
-            values[j] *= scorer.scale[indices[j]]
-    for j in range(len(indices)):
-        weights[j] = choose(indices[j] > 0, scorer.table[indices[j], 0], 0)
+        feature = indices[j] = tables.feature_of[indices[j]]
+        known += feature > 0
+        prefetch(tables.scale, feature)
+        prefetch(tables.table, feature * tables.table.shape[1])
     return known
 
 
 @inline
-def _read_pairs(pairs: Array, buckets: Array, values: Array, weights: Array) -> bool:
+def _read_features(tables: Tables, indices: Array, values: Array, weights: Array) -> int:
+    """Scale the values, fetch their weights, and count the known features."""
+    known = _find_features(tables, indices)
+    if len(tables.scale):
+        for j in range(len(indices)):
+            values[j] *= tables.scale[indices[j]]
+    for j in range(len(indices)):
+        weights[j] = choose(indices[j] > 0, tables.table[indices[j], 0], 0)
+    return known
+
+
+@inline
+def _read_pairs(pairs: Array, buckets: Array, values: Array, weights: Array) -> int:
     """The same, waiting for one cache line a feature instead of three."""
-    whole, known = len(buckets) & -LANES, u32(0)
+    whole = len(buckets) & -LANES
     for j in range(0, whole, LANES):
         scales, found = load_pairs(pairs.view(np.uint64), buckets[u64(j) :])
         store(values, j, load(values, j) * scales)
         store(weights, j, found)
     for j in range(whole, len(buckets)):
         at = u64(2 * buckets[j])
-        values[j], weights[j] = values[j] * pairs[at], pairs[at + u64(1)]
+        values[j] *= pairs[at]
+        weights[j] = pairs[at + u64(1)]
+    known = u32(0)
     for j in range(len(buckets)):
-        known = u32(known | reinterpret(weights[j]))
-    return known > 0
+        known = u32(known + u32(reinterpret(weights[j]) != 0))
+    return i64(known)
 
 
 @inline
-def _score_column(scorer: Scorer, indices: Array, values: Array, z: Array) -> bool:
+def _score_column(tables: Tables, indices: Array, values: Array, z: Array) -> int:
     """Sum apart from reading, so that both ways of it give the same bits, with no slow gathers."""
     weights = indices.view(np.float32)  # Each takes the place of the index that led to it.
-    apply_tf(values, scorer.scaling)
-    if len(scorer.pairs):
-        known = _read_pairs(scorer.pairs, indices, values, weights)
+    apply_tf(values, tables.scaling)
+    if len(tables.pairs):
+        known = _read_pairs(tables.pairs, indices, values, weights)
     else:
-        known = _read_rows(scorer, indices, values, weights)
+        known = _read_features(tables, indices, values, weights)
     length = total = f32(0)
     for j in range(len(values)):
-        length, total = length + values[j] * values[j], total + values[j] * weights[j]
-    if scorer.scaling.unit_length:
+        length += values[j] * values[j]
+        total += values[j] * weights[j]
+    if tables.scaling.unit_length:
         total /= math.sqrt(greatest(length, 1e-30))
-    z[0] = total + scorer.table[0, 0]
+    z[0] = total + tables.table[0, 0]
     return known
 
 
 @inline
-def _score(scorer: Scorer, indices: Array, values: Array, z: Array) -> int:
-    """Write the scores of a row of bucket counts, which is overwritten, and return its class."""
-    if len(z) == 1:
-        known = _score_column(scorer, indices, values, z)
-    else:
-        known = _find_rows(scorer, indices)
-        weigh(indices, values, scorer.scale, scorer.scaling, indices)
-        score_row(indices, values, scorer.table, 1.0, z)
-    if not known:
-        for k in range(len(z)):
-            z[k] = scorer.blank[k]
-    return int(z[0] > 0) if len(z) == 1 else argmax(z[: scorer.classes])
+def _trust(tables: Tables, known: int, entries: int) -> float:
+    """How far a row's own scores count against the blank ones, from 0 to 1.
+
+    Its familiarity is the share of its features that are known, beyond those that any row finds
+    by chance in occupied buckets: (known / entries - occupancy) / (1 - occupancy).
+    """
+    if known == 0:
+        return 0.0
+    beyond_chance = known - entries * tables.occupancy
+    enough = entries * (1 - tables.occupancy) * tables.familiar
+    if enough == 0 or beyond_chance >= enough:
+        return 1.0
+    return (greatest(beyond_chance, 0.0) / enough) ** 3
 
 
 @kernel
-def score_counts(scorer: Scorer, X: Csr, scores: Array, best: Array) -> None:
+def trust_of(tables: Tables, known: int, entries: int) -> float:
+    return _trust(tables, known, entries)
+
+
+@inline
+def _score(tables: Tables, indices: Array, values: Array, z: Array) -> int:
+    """Write the scores of a row of bucket counts, which is overwritten, and return its class."""
+    if len(z) == 1:
+        known = _score_column(tables, indices, values, z)
+    else:
+        known = _find_features(tables, indices)
+        weigh(indices, values, tables.scale, tables.scaling, indices)
+        score_row(indices, values, tables.table, 1.0, z)
+    trust = _trust(tables, known, len(indices))
+    if trust < 1:
+        for k in range(len(z)):
+            z[k] = tables.blank[k] + trust * (f64(z[k]) - tables.blank[k])
+    return int(z[0] > 0) if len(z) == 1 else argmax(z[: tables.classes])
+
+
+@kernel
+def score_counts(tables: Tables, X: Csr, scores: Array, best: Array) -> None:
     for i in range(len(best)):
         indices, values = entries(X, i)
-        best[i] = _score(scorer, indices, values, scores[i])
+        best[i] = _score(tables, indices, values, scores[i])
 
 
 @kernel
@@ -121,7 +149,7 @@ def score_texts(
     addresses: Array,
     sizes: Array,
     hashing: Hashing,
-    scorer: Scorer,
+    tables: Tables,
     scratch: Scratch,
     indices: Array,
     values: Array,
@@ -131,8 +159,8 @@ def score_texts(
     for i in range(len(best)):
         prefetch_next(addresses, sizes, i)
         text = bytes_at(addresses[i], sizes[i])
-        count = hash_row(text, hashing, scratch, indices, values, scorer.by_bucket)
-        best[i] = _score(scorer, indices[:count], values[:count], scores[i])
+        count = hash_row(text, hashing, scratch, indices, values, tables.by_bucket)
+        best[i] = _score(tables, indices[:count], values[:count], scores[i])
 
 
 @kernel

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,8 @@ from fastlin.io.batch import Batch
 from fastlin.io.writers.tables import Scored
 from fastlin.kernels.numbers import Array
 from fastlin.model.batches import scorable
-from fastlin.model.model import Model, check_threshold
+from fastlin.model.model import Model, check_threshold, predictor_of
+from fastlin.model.predictor import Scores
 from fastlin.model.ranking import Ranked, answer
 
 R = TypeVar("R")
@@ -48,32 +49,35 @@ def _fill(form: Callable[[int], str], ranked: Ranked, labels: list[str], is_labe
     return "".join(map(cache(form), ranked.counts.tolist())) % tuple(fields.tolist())
 
 
-class Predictor:
+class Answers:
     """With a label to `keep`, the threshold chooses rows; without, it chooses labels."""
 
     def __init__(
         self, model: Model, top_k: int | None, threshold: float | None, keep: str | None
     ) -> None:
         check_threshold(threshold or 0)
-        self._model, self._top_k, self._threshold = model, top_k, threshold
-        self._classes: list[Any] = model._contents.classes
+        predictor = predictor_of(model)
+        self._model = model  # Unlike its predictor, it can be pickled for a worker.
+        self._top_k = top_k
+        self._threshold = threshold
+        self._classes = predictor.classes
         self._keep = None if keep is None else require_label(keep, self._classes)
-        self._lists = model._contents.multilabel or top_k is not None
-        usual = len(self._classes) if model._contents.multilabel else 1
+        self._lists = predictor.multilabel or top_k is not None
+        most_labels = top_k or (len(self._classes) if predictor.multilabel else 1)
         longest = max(len(str(label).encode(errors="replace")) for label in self._classes)
-        self.row_bytes = min(top_k or usual, len(self._classes)) * (longest + _ANSWER_BYTES)
+        self.row_bytes = min(most_labels, len(self._classes)) * (longest + _ANSWER_BYTES)
 
     def _map(self, function: Callable[[Ranked, Array], R], batch: Batch) -> Iterator[R]:
         """`function` of some rows' labels and probabilities at a time, on threads."""
-        contents = self._model._contents
+        predictor = predictor_of(self._model)
         threshold = self._threshold if self._keep is None else None
 
-        def finish(scores: Array) -> R:
-            probabilities = contents.probabilities(scores)
-            return function(answer(contents, probabilities, self._top_k, threshold), probabilities)
+        def finish(scores: Scores) -> R:
+            probabilities = predictor.probabilities(scores.values)
+            return function(answer(predictor, probabilities, self._top_k, threshold), probabilities)
 
-        for data, _ in scorable(contents, batch):
-            yield from self._model._scorer.map(finish, data)
+        for data, _ in scorable(predictor, batch):
+            yield from predictor.map(finish, data)
 
     def lines(self, batch: Batch, as_json: bool) -> str:
         format_rows = self._json_lines if as_json else self._plain_lines
@@ -111,6 +115,7 @@ class Predictor:
         columns = dict(zip(names, answers, strict=True))
         if self._keep is None:
             return Scored(columns, None)
-        kept, usual = np.concatenate(keep_parts), self._model._contents.calibration.threshold
+        kept = np.concatenate(keep_parts)
+        usual = predictor_of(self._model).decision.threshold
         wanted = kept >= (usual if self._threshold is None else self._threshold)
         return Scored(columns | {"keep_probability": pa.array(kept)}, wanted)

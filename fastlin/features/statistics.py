@@ -1,0 +1,149 @@
+"""How many rows of each class hold each feature, and what that makes the feature worth."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastlin.dataset.blocks import grown, label_rows
+from fastlin.dataset.dataset import Dataset, Selection
+from fastlin.kernels.learning import weighting as kernels
+from fastlin.kernels.numbers import Array
+from fastlin.threads import each
+
+BY_CLASS = "class", "delta_idf"  # The weightings that need frequencies for each class.
+_SLICE = 2**16  # Features whose statistics stay in cache together.
+
+
+def _by_class(selection: Selection, classes: int) -> list[Selection]:
+    block = selection.block
+    wanted = np.zeros(len(block.weights), bool)
+    wanted[selection.order] = True
+    rows = label_rows(block)
+    labels = block.labels[wanted[rows]].astype(np.min_scalar_type(classes))  # Short ones sort fast.
+    rows = rows[wanted[rows]]
+    ends = np.cumsum(np.bincount(labels, minlength=classes))[:-1]
+    groups = np.split(rows[np.argsort(labels, kind="stable")], ends)
+    return [selection._replace(order=group) for group in groups]
+
+
+def add_up(
+    dataset: Dataset, features: int, classes: int, overall: bool, weighted: bool
+) -> tuple[Array, Array, Array]:
+    """For each class, and then `overall`: each feature's total, the rows, and their entries.
+
+    A row counts once, for each feature that it holds; or by its weight and values if `weighted`.
+    Rows of no weight never count.
+    """
+    groups = classes + 1 if overall else classes
+    count_type = np.uint32 if dataset.count < 2**32 else np.uint64
+    totals = np.zeros((groups, features), np.float64 if weighted else count_type)
+    sizes, entries = np.zeros((2, groups))
+
+    def add(job: tuple[int, Selection]) -> None:
+        group, (_, block, rows, _) = job
+        sizes[group] += block.weights[rows].sum(dtype=float) if weighted else len(rows)
+        entries[group] += kernels.add_up(block, rows, weighted, totals[group])
+
+    for selection in dataset.selections():
+        block, order = selection.block, selection.order
+        selection = selection._replace(order=order[block.weights[order] > 0])
+        parts = _by_class(selection, classes) if classes else []
+        if overall:
+            parts.append(selection)
+        runs = [[part._replace(order=run) for run in part.runs(1)] for part in parts]
+        # In each turn a group has one run at most, so no two threads add to the same totals.
+        for turn in range(max(map(len, runs))):
+            jobs = [(group, own[turn]) for group, own in enumerate(runs) if turn < len(own)]
+            each(add, jobs, dataset.n_jobs if len(block.X.indices) > 2**20 else 1)
+    return totals, sizes, entries
+
+
+def document_frequencies(dataset: Dataset, features: int) -> Array:
+    return Statistics.of(dataset, features, classes=0, multilabel=False).frequency
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Document frequencies, of all rows and of each class's. There may be no classes."""
+
+    rows: int
+    frequency: Array
+    class_rows: Array
+    class_entries: Array  # The sum of each class's frequencies.
+    class_frequency: Array  # classes x features
+
+    @classmethod
+    def of(cls, dataset: Dataset, features: int, classes: int, multilabel: bool) -> "Statistics":
+        overall = multilabel or not classes  # Otherwise the classes add up to all the rows.
+        totals, sizes, entries = dataset.total(add_up, features, classes, overall, False)
+        totals[:, 0] = 0
+        frequency = totals[-1] if overall else totals.sum(0, dtype=totals.dtype)
+        rows = sizes[-1] if overall else sizes.sum()
+        return cls(int(rows), frequency, sizes[:classes], entries[:classes], totals[:classes])
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_rows)
+
+    def only(self, features: Array) -> "Statistics":
+        by_class = self.class_frequency.take(features, axis=1)
+        return replace(self, frequency=self.frequency[features], class_frequency=by_class)
+
+    def grown(self, features: int) -> "Statistics":
+        by_class = grown(self.class_frequency, features, axis=1)
+        return replace(self, frequency=grown(self.frequency, features), class_frequency=by_class)
+
+    def updated(self, features: Array, theirs: "Statistics") -> "Statistics":
+        """Overwrite some features' frequencies in place, and take over their totals."""
+        self.frequency[features] = theirs.frequency
+        self.class_frequency[:, features] = theirs.class_frequency
+        return replace(theirs, frequency=self.frequency, class_frequency=self.class_frequency)
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(*(mine + vars(other)[name] for name, mine in vars(self).items()))
+
+    def __sub__(self, other: "Statistics") -> "Statistics":
+        """It stops at zero."""
+        pairs = ((mine, vars(other)[name]) for name, mine in vars(self).items())
+        return Statistics(*(np.maximum(mine, theirs) - theirs for mine, theirs in pairs))
+
+    def regrouped(self, places: Array, classes: int) -> "Statistics":
+        """With each class moved to its place among more."""
+        if not self.classes:
+            return self
+
+        def moved(old: Array) -> Array:
+            new = np.zeros((classes, *old.shape[1:]), old.dtype)
+            new[places] = old
+            return new
+
+        by_class = self.class_rows, self.class_entries, self.class_frequency
+        return Statistics(self.rows, self.frequency, *map(moved, by_class))
+
+    def scale(self, weighting: str, n_jobs: int | None) -> Array:
+        """Each feature's factor. That of feature 0 serves for unseen ones; none at all means 1."""
+        if weighting == "none":
+            return np.zeros(0, np.float32)
+        if weighting == "idf":
+            return (np.log((1 + self.rows) / (1.0 + self.frequency)) + 1).astype(np.float32)
+        if weighting == "delta_idf":
+            rates = (self.class_frequency + 0.5) / np.maximum(self.class_rows, 1)[:, None]
+            return np.asarray(np.log(rates[1] / rates[0]), np.float32)
+        return self._class_scale(n_jobs)
+
+    def _class_scale(self, n_jobs: int | None) -> Array:
+        entries = self.class_entries
+        even = np.full(self.classes, 1 / self.classes)
+        shares = entries / entries.sum() if entries.any() else even
+        scale = np.zeros(len(self.frequency), np.float32)
+
+        def work(start: int) -> None:
+            part = slice(start, start + _SLICE)
+            counts = self.class_frequency[:, part]
+            for k in np.flatnonzero(shares):
+                kernels.add_divergence(counts[k], shares[k], scale[part])
+            total = counts.sum(0, dtype=counts.dtype)
+            kernels.class_scale(self.frequency[part], total, int(self.rows), scale[part])
+
+        each(work, range(0, len(scale), _SLICE), n_jobs)
+        return scale

@@ -1,0 +1,221 @@
+"""Runs the dense scoring kernels on threads."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from threading import Lock
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from fastlin.dataset.matrices import csr_or_dense, matrix_slices
+from fastlin.features.hashing import Workspace, most_entries, settings
+from fastlin.features.texts import Chunk, chunks
+from fastlin.kernels.compile import bound
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.scoring.dense import Tables, score_counts, score_texts
+from fastlin.kernels.sparse import Csr
+from fastlin.model.dense import file
+from fastlin.model.dense.state import ModelState
+from fastlin.model.predictor import Scores
+from fastlin.model.tensors import Header, Tensors
+from fastlin.threads import imap
+
+if TYPE_CHECKING:
+    from fastlin.model.explain import Explanation, Feature
+
+R = TypeVar("R")
+
+_SHORT = 4096  # Bytes.
+_FEW = 8  # Short texts that take less time one by one than setting up a batch does.
+_CHUNK_SCORES = 2**18  # Rows by classes in a thread's job, so that they stay in its cache.
+_CACHED_WEIGHTS = 2**17
+_TEXT_PER_BUCKET = 4  # Bytes. Scoring so much with pairs saves the time that making them takes.
+
+
+def _gains_from_pairs(state: ModelState) -> bool:
+    """They are worth twice the map's memory where one column is too large for the caches."""
+    large = len(state.table) >= max(_CACHED_WEIGHTS, state.vocabulary.n_buckets // 64)
+    return state.layout.binary and large
+
+
+def _pairs(state: ModelState) -> Array:
+    """Each bucket's scale and weight, side by side."""
+    scale = state.scale if len(state.scale) else np.ones(len(state.table), np.float32)
+    weights = state.table[:, 0]  # A known zero becomes -0.0, since +0.0 marks the unseen.
+    by_feature = np.column_stack([scale, np.where(weights == 0, np.float32(-0.0), weights)])
+    by_feature[0, 1] = 0
+    words = by_feature.view(np.uint64)[:, 0]
+    pairs = np.full(state.vocabulary.n_buckets, words[0])
+    pairs[state.vocabulary.buckets] = words[1:]
+    return pairs.view(np.float32)
+
+
+class _ShortCall(NamedTuple):
+    """The kernel, bound to buffers of its own for one short text."""
+
+    text: memoryview
+    size: memoryview
+    scores: Array
+    best: memoryview
+    run: Callable[[], None]
+
+
+class DensePredictor:
+    def __init__(self, state: ModelState, n_jobs: int | None) -> None:
+        self.state = state
+        self.n_jobs = n_jobs
+        self.classes = state.classes
+        self.multilabel = state.multilabel
+        self.takes_matrix = state.takes_matrix
+        self.decision = state.calibration.decision
+        self.n_features = len(state.table) - 1
+        self.hashing = settings(state.text)
+        self.layout = state.layout
+        self._idle_calls: deque[_ShortCall] = deque()
+        self._bytes_scored = 0
+        self._pairing = Lock()  # Taken once, and never released or waited for.
+
+    @classmethod
+    def unpack(cls, header: Header, tensors: Tensors, n_jobs: int | None) -> Self:
+        return cls(file.unpack(header, tensors), n_jobs)
+
+    def pack(self) -> tuple[Header, Tensors]:
+        return file.pack(self.state)
+
+    def describe(self) -> Header:
+        return file.describe(self.state)
+
+    def with_threads(self, n_jobs: int | None) -> "DensePredictor":
+        return DensePredictor(self.state, n_jobs)
+
+    def compressed(self, max_bytes: int) -> "DensePredictor":
+        from fastlin.model.dense.compress import compress
+
+        return DensePredictor(compress(self.state, max_bytes), self.n_jobs)
+
+    def explain(self, text: str, k: int) -> "Explanation":
+        from fastlin.model.dense.explain import explain
+
+        return explain(self, text, k)
+
+    def top_features(self, texts: Iterable[str], count: int) -> "dict[Any, list[Feature]]":
+        from fastlin.model.dense.explain import top_features
+
+        return top_features(self, texts, count)
+
+    def probabilities(self, values: Array) -> Array:
+        return self.state.calibration.probabilities(values, self.layout)
+
+    def map(self, function: Callable[[Scores], R], data: Any) -> list[R]:
+        def finish(padded: Scores) -> R:
+            values = self.layout.unpadded(padded.values)
+            if not np.isfinite(values).all():
+                raise ValueError("the scores overflow; scale the values down")
+            return function(Scores(values, padded.best))
+
+        return self._map_padded(finish, data)
+
+    def best(self, data: Any) -> Array:
+        return np.concatenate(self._map_padded(lambda scores: scores.best, data))
+
+    def best_of_one(self, text: Any, scores: Array | None = None) -> int | None:
+        """Here Python's work is most of the time. It also writes any `scores`."""
+        if type(text) is not str or len(text) > _SHORT or self.takes_matrix:
+            return None
+        encoded = text.encode("utf-8", "surrogatepass")
+        if len(encoded) > _SHORT:
+            return None
+        try:
+            call = self._idle_calls.pop()
+        except IndexError:
+            call = self._new_call()
+        buffer, size, found, best, run = call
+        buffer[: len(encoded)] = encoded
+        size[0] = len(encoded)
+        run()
+        result: int = best[0]
+        if scores is not None:
+            scores[:] = found
+        self._idle_calls.append(call)
+        return result
+
+    @cached_property
+    def tables(self) -> Tables:
+        state = self.state
+        arrays = state.vocabulary.feature_of, state.scale, state.table, state.blank()
+        feature_of, scale, table, blank = (np.require(it, None, ["C", "W"]) for it in arrays)
+        return Tables(
+            feature_of=feature_of,
+            scale=scale,
+            table=table,
+            blank=blank,
+            scaling=state.recipe.scaling,
+            classes=len(state.classes),
+            occupancy=state.vocabulary.occupancy,
+            familiar=float(state.calibration.familiar),
+            pairs=np.zeros(0, np.float32),
+            by_bucket=feature_of.reshape(-1, 1),
+        )
+
+    def _make_pairs_when_due(self, text_bytes: int) -> None:
+        """After enough text, one thread makes pairs while the others go on."""
+        self._bytes_scored += text_bytes
+        due = self._bytes_scored >= _TEXT_PER_BUCKET * self.state.vocabulary.n_buckets
+        if due and _gains_from_pairs(self.state) and self._pairing.acquire(blocking=False):
+            pairs = _pairs(self.state)
+            by_bucket = pairs.view(np.uint32).reshape(-1, 2)
+            self.tables = self.tables._replace(pairs=pairs, by_bucket=by_bucket)
+
+    def _new_call(self) -> _ShortCall:
+        text = np.empty(_SHORT, np.uint8)
+        addresses = np.array([text.ctypes.data], np.int64)
+        sizes = np.zeros(1, np.int64)
+        entries = most_entries(self.hashing, _SHORT)
+        space = Workspace(_SHORT, entries, entries)
+        scores = self._empty_scores(1)
+        work = space.scratch, space.indices, space.values
+        run = bound(score_texts, addresses, sizes, self.hashing, self.tables, *work, *scores)
+        return _ShortCall(text.data, sizes.data, scores.values[0], scores.best.data, run)
+
+    def _map_padded(self, finish: Callable[[Scores], R], data: Any) -> list[R]:
+        if type(data) is list and 0 < len(data) <= _FEW and (scores := self._score_few(data)):
+            return [finish(scores)]
+        if self.takes_matrix or isinstance(data, Csr):  # A `Csr` may hold texts already hashed.
+            parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
+            results = imap(lambda X: finish(self._score_counts(X)), parts, self.n_jobs)
+        else:
+            texts = chunks(data, max(1, _CHUNK_SCORES // self.layout.width))
+            results = imap(lambda chunk: finish(self._score_texts(chunk)), texts, self.n_jobs)
+        return list(results) or [finish(self._empty_scores(0))]
+
+    def _empty_scores(self, rows: int) -> Scores:
+        return Scores(np.empty((rows, self.state.table.shape[1]), np.float32), np.empty(rows, "i8"))
+
+    def _score_few(self, texts: list[Any]) -> Scores | None:
+        scores = self._empty_scores(len(texts))
+        for row, text in enumerate(texts):
+            if (k := self.best_of_one(text, scores.values[row])) is None:
+                return None
+            scores.best[row] = k
+        return scores
+
+    def _score_texts(self, chunk: Chunk) -> Scores:
+        addresses, sizes, _owner = chunk.encode()
+        self._make_pairs_when_due(int(sizes.sum()))
+        scores = self._empty_scores(chunk.rows)
+        space = Workspace.take(self.hashing, int(sizes.max()))
+        work = space.scratch, space.indices, space.values
+        score_texts(addresses, sizes, self.hashing, self.tables, *work, *scores)
+        space.release()
+        return scores
+
+    def _score_counts(self, X: Csr) -> Scores:
+        X = Csr(X.indptr.copy(), X.indices.copy(), X.values.copy())
+        n_buckets = self.state.vocabulary.n_buckets
+        if X.indices.max(initial=0) >= n_buckets:  # A LIBSVM file has no set width.
+            beyond = X.indices >= n_buckets
+            X.indices[beyond] = X.values[beyond] = 0
+        scores = self._empty_scores(len(X.indptr) - 1)
+        score_counts(self.tables, X, *scores)
+        return scores

@@ -1,0 +1,50 @@
+"""Everything that a dense model holds."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fastlin.dataset.masked import Masked
+from fastlin.dataset.sizes import ClassSizes
+from fastlin.features.vocabulary import Vocabulary
+from fastlin.features.weighting import Recipe
+from fastlin.kernels.numbers import Array
+from fastlin.model.calibration import Calibration
+from fastlin.model.layout import Layout
+from fastlin.options import LearnerOptions, TextOptions
+
+
+class Checkpoint(NamedTuple):
+    """What only learning on needs, by its names in the file. A model just carries it."""
+
+    arrays: dict[str, Array | Masked]
+    numbers: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelState:
+    text: TextOptions
+    learner: LearnerOptions
+    recipe: Recipe
+    takes_matrix: bool  # Rows of numbers, not texts.
+    classes: list[Any]
+    multilabel: bool
+    rows: int  # Learned from.
+    sizes: ClassSizes
+    calibration: Calibration
+    vocabulary: Vocabulary
+    scale: Array  # Each feature's factor, after that of unknown ones. If empty, all are 1.
+    table: Array
+    compressed: bool = False
+    checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint({}, {}))
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(len(self.classes), self.multilabel)
+
+    def blank(self) -> Array:
+        """The scores of a row with no known feature. For text they give the class shares."""
+        scores: Array = self.table[0].copy()
+        if not self.takes_matrix:
+            layout = self.layout
+            scores[: layout.columns] = self.calibration.scores_for(self.sizes.shares, layout)
+        return scores

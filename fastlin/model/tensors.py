@@ -1,0 +1,85 @@
+"""Arrays as a model's file stores them, and the checksummed file of a header and such arrays."""
+
+import hashlib
+import json
+import math
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from fastlin.dataset.labels import MAX_HEADER_BYTES
+from fastlin.dataset.masked import Masked, masked
+from fastlin.kernels.numbers import Array
+
+FORMAT_VERSION = 2  # The newest that this release reads.
+METADATA_KEY = "fastlin"
+_LISTING_BYTES = 2**13  # More than the header takes to list the tensors.
+_MASK_BELOW = 0.85  # The share of non-zeros under which a mask saves room.
+
+Header = dict[str, Any]
+Tensors = dict[str, Array]
+
+
+def require(condition: Any, what: str) -> None:
+    if not condition:
+        raise ValueError(f"the {what} can't be right")
+
+
+def put_array(tensors: Tensors, name: str, array: Array | Masked, coded: bool = False) -> None:
+    """Store an array whole, or as a mask and values if that is smaller.
+
+    If it is `coded` and has few distinct values, each takes one byte.
+    """
+    array = array if isinstance(array, Masked) else masked(array, _MASK_BELOW)
+    if isinstance(array, Masked):
+        tensors[f"{name}.mask"] = array.mask
+        values = array.values
+    else:
+        values = np.ascontiguousarray(array).reshape(-1)
+    if not np.isfinite(values).all():
+        raise ValueError("training diverged and left numbers that aren't finite; train again")
+    if coded:
+        levels, codes = np.unique(values, return_inverse=True)
+        if len(levels) <= 256:
+            tensors[f"{name}.levels"] = levels
+            values = codes.astype(np.uint8)
+    tensors[name] = values
+
+
+def get_array(tensors: Tensors, name: str, shape: list[int]) -> Array | Masked:
+    values = tensors[name]
+    require(values.ndim == 1 and all(isinstance(n, int) and n >= 0 for n in shape), name)
+    if (levels := tensors.get(f"{name}.levels")) is not None:
+        require(values.dtype == np.uint8 and levels.ndim == 1, name)
+        values = levels[values]
+    require(values.dtype.kind in "uf" and np.isfinite(values).all(), name)
+    if (mask := tensors.get(f"{name}.mask")) is None:
+        return values.reshape(shape)
+    size = math.prod(shape)
+    require(mask.dtype == np.uint8 and mask.shape == (-(-size // 8),), name)
+    require(np.count_nonzero(np.unpackbits(mask, count=size)) == len(values), name)
+    return Masked(tuple(shape), mask, values)
+
+
+def _json(header: Header) -> str:
+    return json.dumps(header, sort_keys=True, separators=(",", ":"), allow_nan=False)
+
+
+def checksum(header: Header, tensors: Tensors) -> str:
+    digest = hashlib.sha256(_json(header).encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name}:{tensor.dtype.name}:{tensor.size};".encode())
+        digest.update(tensor.data)
+    return digest.hexdigest()
+
+
+def to_bytes(header: Header, tensors: Tensors) -> bytes:
+    metadata = {METADATA_KEY: _json(header | {"checksum": checksum(header, tensors)})}
+    # Some versions of safetensors would write such a file, and none would read it.
+    if len(json.dumps(metadata)) + _LISTING_BYTES > MAX_HEADER_BYTES:
+        raise ValueError(
+            f"the labels take over {MAX_HEADER_BYTES:,} bytes as JSON, which is the limit of a "
+            "model's file; train with shorter ones"
+        )
+    return safetensors.numpy.save(tensors, metadata)

@@ -1,0 +1,31 @@
+"""What each thread of a pass writes to: the row in hand, and a tally of the rows so far."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fastlin.dataset.blocks import aligned
+from fastlin.kernels.learning.passes import VIOLATION, Row
+from fastlin.kernels.numbers import Array
+from fastlin.model.layout import Layout
+
+_MARGIN = 32  # Spare items, which keep each thread's arrays on cache lines of their own.
+
+
+def new_row(layout: Layout, dtype: Any) -> Row:
+    room = aligned(np.zeros, (3, layout.loss_width + 2 * _MARGIN), dtype)
+    z, truth, gradient = room[:, _MARGIN:-_MARGIN]
+    return Row(z, truth, gradient, layout.classes)
+
+
+def new_tally() -> Array:
+    return np.zeros(_MARGIN)[: VIOLATION + 1]
+
+
+def merge_tallies(tallies: Iterable[Array]) -> Array:
+    stacked = np.array(list(tallies))
+    with np.errstate(all="ignore"):  # The solver reports divergence.
+        merged: Array = stacked.sum(0)
+    merged[VIOLATION] = stacked[:, VIOLATION].max()
+    return merged
