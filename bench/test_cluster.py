@@ -17,7 +17,7 @@ import fastlin
 from fastlin.cluster import runner
 from fastlin.io.jobs.shards import run_here, score_shards
 from fastlin.io.options import WriteOptions
-from fastlin.model.predictions import Predictor
+from fastlin.model.answers import Answers
 
 GIGABYTES = 1
 
@@ -76,7 +76,7 @@ def test_accuracy_on_shards_sorted_by_label(name, pair, corpus, report, tmp_path
 
 def test_speed_of_two_workers_against_one(pair, shard_folder, race, report, tmp_path):
     folder, small = shard_folder(GIGABYTES), shard_folder(GIGABYTES / 100)
-    predictor, rows = Predictor(fit(folder, None).model_, None, None, None), set()
+    predictor, rows = Answers(fit(folder, None).model_, None, None, None), set()
 
     def score(folder, client):
         run, output = runner(client) if client else run_here, tmp_path / "scored"

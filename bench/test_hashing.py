@@ -11,7 +11,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 import fastlin
 from fastlin import compat
-from fastlin.dataset.dataset import InMemory, Rows
+from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.store import InMemory
 from fastlin.features.hashing import Workspace, most_entries, settings
 from fastlin.features.texts import locate
 from fastlin.features.vocabulary import Vocabulary
@@ -19,8 +20,10 @@ from fastlin.features.weighting import Weigh
 from fastlin.kernels.learning.weighting import LOG, Scaling
 from fastlin.kernels.sparse import Block, Csr
 from fastlin.kernels.text.ngrams import hash_rows
+from fastlin.model.layout import Layout
 from fastlin.options import HashOptions, LinearOptions
 from fastlin.solvers.learners import learn
+from fastlin.solvers.stopping import StoppingRule
 from fastlin.solvers.weights import Weights
 
 CHARACTERS = {"ngram_range": None, "char_ngram_range": (2, 4), "n_jobs": 1}
@@ -113,22 +116,24 @@ def test_kernels_beside_their_floors(corpus, race, report):
     vocabulary.assign(rows)
     numbers = np.unique(labels, return_inverse=True)[1].astype(np.uint32)
     ones = np.ones(len(texts), np.float32)
-    block = Block(Csr(X.indptr, rows, counts), bounds, numbers, ones)
+    block = Block(Csr(X.indptr, rows, counts), bounds, numbers, ones, numbers, bounds[:-1])
     scale = np.ones(vocabulary.size, np.float32)
     weigh = Weigh(scale, Scaling(LOG, 1), 1)
-    weighted, raw = Rows.of(InMemory(block), 0, 1).mapped(weigh), counts.copy()
+    weighted, raw = Dataset.of(InMemory.of(block), 0, 1).mapped(weigh), counts.copy()
     one_pass = LinearOptions(solver="dual", max_iter=1)
     floors = {
         "copying the text": lambda: np.copyto(copy, data),
-        "reading the map": lambda: read_all(buckets, vocabulary.rows),
+        "reading the map": lambda: read_all(buckets, vocabulary.feature_of),
         "reading the weights": lambda: read_all(rows, scale),
     }
     kernels = {
         "hashing": (lambda: hash_rows(addresses, sizes, hashing, space.scratch, X), 0),
-        "buckets to rows": (lambda: Vocabulary(2**22).assign(buckets.copy()), 1),
+        "buckets to features": (lambda: Vocabulary(2**22).assign(buckets.copy()), 1),
         "weighting": (lambda: (np.copyto(counts, raw), weigh(block)), 2),
         "one dual pass": (
-            lambda: learn(one_pass, weighted, Weights.zeros(len(scale), 2, False)),
+            lambda: learn(
+                one_pass, weighted, Weights.zeros(len(scale), Layout(2, False)), StoppingRule()
+            ),
             2,
         ),
     }

@@ -22,6 +22,7 @@ from fastlin import LinearClassifier, TextClassifier
 from fastlin.cluster import connect, connection, evaluate_on, reading
 from fastlin.cluster.tasks import Tasks
 from fastlin.solvers.task import Task
+from fastlin.training.stopping import RoughRule
 
 
 def after_pass(monkeypatch, number, action):
@@ -29,7 +30,7 @@ def after_pass(monkeypatch, number, action):
 
     def recording(task, *arguments):
         record(task, *arguments)
-        if len(task.weights.history) == number and not task.rough:
+        if len(task.weights.history) == number and not isinstance(task.rule, RoughRule):
             action()
 
     monkeypatch.setattr(Task, "record", recording)

@@ -9,7 +9,7 @@ from fastlin.cluster import parts
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.io import streams
 from fastlin.options import TextOptions
-from fastlin.training.builder import Examples, Intake
+from fastlin.training.builder import DatasetBuilder, Examples
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def large_shard(tmp_path_factory):
 
 
 def blank():
-    return Intake(TextOptions(n_jobs=1), nonnegative=False)
+    return DatasetBuilder(TextOptions(n_jobs=1), seed=0)
 
 
 def buckets(part):
@@ -35,7 +35,7 @@ def test_parts_add_up_to_the_file(large_shard, moved):
         before = pickle.loads(pickle.dumps(found[-1])) if moved else found[-1]
         found.append(parts.hash_files(blank(), corpus, 1, before))
     whole = blank()
-    block = whole.take(Examples(corpus)).block
+    block = whole.build(Examples(corpus)).store.block
     filled = [part for part in found if part.block]
     assert len(filled) >= 3
     expected = whole.vocabulary.buckets[block.X.indices - 1]
@@ -52,7 +52,7 @@ def test_a_large_shard_is_read_in_parts(client, large_shard):
         for it in (None, client)
     )
     assert (corpus.rows, corpus.skipped) == (11_000, 1)
-    np.testing.assert_allclose(here._contents.table, there._contents.table, atol=1e-5)
+    np.testing.assert_allclose(here._predictor.state.table, there._predictor.state.table, atol=1e-5)
 
 
 def test_a_file_that_changed_before_it_was_read_again_is_refused(tmp_path):
@@ -62,7 +62,7 @@ def test_a_file_that_changed_before_it_was_read_again_is_refused(tmp_path):
 
     first, again = read(10), read(11)
     with pytest.raises(ValueError, match="input changed"):
-        parts.renumber(first.report, np.arange(3), again, Vocabulary(2**22, first.buckets))
+        parts.renumber(first.report, np.arange(3), 0, again, Vocabulary(2**22, first.buckets))
 
 
 def test_a_second_reading_may_cut_other_batches(tmp_path, monkeypatch):

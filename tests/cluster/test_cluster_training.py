@@ -7,9 +7,9 @@ from cluster_corpora import make_rows, write_shards
 import fastlin
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
 from fastlin.cluster import dealing, reading_on
+from fastlin.dataset.dataset import gather
 from fastlin.options import TextOptions
-from fastlin.training.builder import Examples, Intake
-from fastlin.training.reading import read_here
+from fastlin.training.builder import DatasetBuilder, Examples
 
 TEXTS, LABELS = make_rows(2000, seed=1)
 
@@ -22,7 +22,7 @@ def both(client, folder, estimator=None, **options):
 
 
 def assert_same_weights(here, there, tolerance=1e-5):
-    one, other = here.model_._contents, there.model_._contents
+    one, other = here.model_._predictor.state, there.model_._predictor.state
     assert (one.classes, one.rows, one.multilabel) == (other.classes, other.rows, other.multilabel)
     np.testing.assert_array_equal(one.vocabulary.buckets, other.vocabulary.buckets)
     np.testing.assert_array_equal(one.sizes, other.sizes)
@@ -101,16 +101,19 @@ def test_every_row_is_dealt_once_into_fair_blocks(client, tmp_path, monkeypatch)
     monkeypatch.setattr(dealing, "_HANDS", 4)  # So that it takes two deals to mix nine labels.
     corpus = fastlin.read(write_shards(tmp_path, *make_rows(4500, classes=9, words=5), 9))
     options = TextOptions(memory="1MB")
-    expected = read_here(Intake(options, False), Examples(corpus), 0).gather()
+    expected = gather(DatasetBuilder(options, 0).build(Examples(corpus)), 4500)
     with reading_on(client) as read:
-        rows = read(Intake(options, False), Examples(corpus), 0)
-        assert listed(rows.gather()) == listed(expected)
-        held, rest = (part.gather() for part in rows.split(1000, 4000))
-        assert len(held.weights) == 1000
+        dataset = read(DatasetBuilder(options, 0), Examples(corpus))
+        whole = gather(dataset, 4500)
+        assert listed(whole) == listed(expected)
+        np.testing.assert_equal(whole.fingerprints, expected.fingerprints[whole.numbers])
+        held, rest = (gather(part, 4500) for part in dataset.fold(2, 5))
+        assert len(held.weights) == dataset.fold(2, 5)[0].count == pytest.approx(900, rel=0.3)
         assert sorted(listed(held) + listed(rest)) == listed(expected)
-        assert rows.lanes == 2
-        assert len(rows.spans()) >= 6
-        for _, block, _ in rows.pieces():
+        assert not set(held.fingerprints) & set(rest.fingerprints)
+        assert dataset.replicas == 2
+        assert dataset.block_count >= 6
+        for _, block, _, _ in dataset.selections():
             shares = np.bincount(block.labels, minlength=9) / len(block.labels)
             np.testing.assert_allclose(shares, 1 / 9, atol=0.07)
 
@@ -134,5 +137,5 @@ def test_empty_lists_do_not_settle_the_type_of_labels(client, tmp_path):
 def test_blocks_leave_room_for_the_dual_variables_of_many_classes(client, tmp_path):
     corpus = fastlin.read(write_shards(tmp_path, *make_rows(1000, classes=100, words=1), 1))
     with reading_on(client) as read:
-        rows = read(Intake(TextOptions(memory="1MB"), False), Examples(corpus), 0)
-        assert max(map(len, rows.spans())) * 100 * 4 <= 10**6 / 16
+        dataset = read(DatasetBuilder(TextOptions(memory="1MB"), 0), Examples(corpus))
+        assert max(len(it.order) for it in dataset.selections()) * 100 * 4 <= 10**6 / 16

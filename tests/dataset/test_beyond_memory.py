@@ -8,12 +8,13 @@ from scipy import sparse
 import fastlin
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
 from fastlin.dataset.blocks import bytes_held, pointers, take
-from fastlin.dataset.dataset import InMemory, Rows
+from fastlin.dataset.dataset import Dataset, gather
 from fastlin.dataset.disk import OnDisk
 from fastlin.dataset.spill import Collector
+from fastlin.dataset.store import InMemory
 from fastlin.kernels.sparse import Csr
 from fastlin.options import TextOptions
-from fastlin.training.builder import Examples, Intake
+from fastlin.training.builder import DatasetBuilder, Examples
 
 pytestmark = pytest.mark.kernels
 LABELS, TEXTS = map(
@@ -27,18 +28,22 @@ def pairs(X, row):
     return sorted(zip(X.indices[span].tolist(), X.values[span].tolist(), strict=True))
 
 
+def build(examples, **options):
+    return DatasetBuilder(TextOptions(**options), seed=0).build(examples)
+
+
 def test_blocks_on_disk_hold_every_row_once_and_are_fair_samples():
     examples = Examples([*TEXTS[:-1], "again " * 300], LABELS, np.arange(20_000))
-    small, whole = (
-        Rows.of(Intake(TextOptions(memory=memory), False).take(examples), 0, 1)
-        for memory in ("1MB", None)
-    )
-    assert isinstance(small.shelf, OnDisk)
-    expected = whole.gather()
-    for rows in [small], small.split(777, skip=19_500):
-        blocks = [part.gather() for part in rows]
+    small, whole = build(examples, memory="1MB"), build(examples)
+    assert isinstance(small.store, OnDisk)
+    expected = gather(whole, 20_000)
+    for parts in [small], small.split(0.01), small.fold(3, 7):
+        blocks = [gather(part, 20_000) for part in parts]
+        assert [len(block.weights) for block in blocks] == [part.count for part in parts]
         assert sorted(np.concatenate([block.weights for block in blocks])) == list(range(20_000))
-    for _, block, _ in small.pieces():
+    for _, block, _, _ in small.selections():
+        np.testing.assert_array_equal(block.numbers, block.weights)
+        np.testing.assert_array_equal(block.fingerprints, expected.fingerprints[block.numbers])
         assert np.bincount(block.labels).min() > 0.25 * len(block.labels)
         for at, row in enumerate(block.weights.astype(int)):
             assert pairs(block.X, at) == pairs(expected.X, row)
@@ -55,28 +60,28 @@ def test_any_index_value_and_labels_come_back_from_disk(seed):
     values = random.choice(np.float32([1, 1, 1, 2, 129, 256]), size)
     values[odd[1]] = random.choice(np.float32([0, 257, -1, 0.5, 1.5, 3e38, 1e-40]), odd[1].sum())
     labels = random.integers(0, 2**32, label_ptr[-1], np.uint32)
-    collector = Collector(2000, None, 0, 2)
+    collector = Collector(2000, n_jobs=2)
     collector.add_labels(label_ptr, labels, np.arange(600, dtype=np.float32), 3)
     for start in range(0, 600, 100):
         own, span = indptr[start : start + 101], slice(*indptr[[start, start + 100]])
         collector.add_rows(Csr(own - own[0], indices[span], values[span]))
-    shelf = collector.finish()
-    assert isinstance(shelf, OnDisk)
-    block = Rows.of(shelf, 0, 1).gather()
-    X, *rest = take(block, block.weights.argsort())
-    np.testing.assert_equal(rest, [label_ptr, labels, np.arange(600)])
+    dataset = Dataset.of(collector.finish(), 0, 1)
+    assert isinstance(dataset.store, OnDisk)
+    block = gather(dataset, 600)
+    X, *rest, _, numbers = take(block, block.weights.argsort())
+    np.testing.assert_equal([*rest, numbers], [label_ptr, labels, np.arange(600), np.arange(600)])
     for row in range(600):
         assert pairs(X, row) == pairs(Csr(indptr, indices, values), row)
-    notes = {it.start: random.integers(0, 2, (len(it), 2)) for it in shelf.spans}
-    for key, block, order in Rows.of(shelf, 0, 1).pieces(noted=notes):
-        assert order.tolist() == [at for at, note in enumerate(notes[key]) if any(note)]
+    duals = {it.key: random.integers(0, 2, (len(it.order), 2)) for it in dataset.selections()}
+    for key, block, order, _ in dataset.selections(support=duals):
+        assert order.tolist() == [at for at, own in enumerate(duals[key]) if any(own)]
         for at, row in enumerate(block.weights.astype(int)):
             assert pairs(block.X, at) == pairs(X, row) * (at in order)
 
 
 def collected(news, ahead=0):
     """A hundred rows for each pair of classes and share, with the labels some batches ahead."""
-    collector = Collector(60_000, None, 0, 1)  # Room for 1,000 of these rows, in one class.
+    collector = Collector(1000 * bytes_held(1, 1, 1))  # Room for 1,000 of these rows, in one class.
     hundred = np.arange(101), np.zeros(100, np.uint32), np.ones(100, np.float32)
     for step in range(len(news) + ahead):
         if step < len(news):
@@ -88,30 +93,30 @@ def collected(news, ahead=0):
 
 @pytest.mark.parametrize(("rows", "spills"), [(900, False), (1900, False), (2500, True)])
 def test_rows_that_will_far_outgrow_the_budget_go_to_disk_early(rows, spills):
-    shelf = collected([(1, done / rows) for done in range(100, 1000, 100)])
-    assert (isinstance(shelf, OnDisk), sum(map(len, shelf.spans))) == (spills, 900)
+    store = collected([(1, done / rows) for done in range(100, 1000, 100)])
+    assert (isinstance(store, OnDisk), store.rows) == (spills, 900)
 
 
 def test_reading_further_ahead_changes_nothing_on_disk():
     news = [(1 + 5 * step, (step + 1) / 30) for step in range(30)]
     near, far = collected(news), collected(news, ahead=4)
-    np.testing.assert_equal(*([it[:, 2:] for it in own.tables.values()] for own in (near, far)))
+    np.testing.assert_equal(*([it["rows"] for it in own.blocks] for own in (near, far)))
 
 
 def test_shards_that_fit_stay_in_memory_whatever_the_first_holds(tmp_path):
     write_jsonl(tmp_path / "0.jsonl", ["a", "b"], LABELS[:2])
     write_jsonl(tmp_path / "1.jsonl", TEXTS, LABELS)
-    shelf = Intake(TextOptions(), False).take(Examples(corpus := fastlin.read(tmp_path)))
-    memory = bytes_held(len(shelf.block.X.indices), 20_002, len(set(LABELS))) + 1
-    assert isinstance(Intake(TextOptions(memory=memory), False).take(Examples(corpus)), InMemory)
+    store = build(Examples(corpus := fastlin.read(tmp_path))).store
+    memory = bytes_held(len(store.block.X.indices), 20_002, len(set(LABELS))) + 1
+    assert isinstance(build(Examples(corpus), memory=memory).store, InMemory)
 
 
 def test_a_wrong_forecast_does_not_refuse_rows_that_must_stay_in_order(tmp_path):
     write_jsonl(tmp_path / "0.jsonl", TEXTS, LABELS)
     write_jsonl(tmp_path / "1.jsonl", [" " * 10**7], LABELS[:1])
-    shelf = Intake(TextOptions(), False).take(Examples(corpus := fastlin.read(tmp_path)))
-    memory = bytes_held(len(shelf.block.X.indices), 20_001, len(set(LABELS))) + 1
-    assert isinstance(Intake(TextOptions(memory=memory), False).take(Examples(corpus)), OnDisk)
+    store = build(Examples(corpus := fastlin.read(tmp_path))).store
+    memory = bytes_held(len(store.block.X.indices), 20_001, len(set(LABELS))) + 1
+    assert isinstance(build(Examples(corpus), memory=memory).store, OnDisk)
     assert TextClassifier(LinearClassifier(shuffle=False), memory=memory).fit(corpus).model_
 
 
@@ -121,7 +126,9 @@ def test_a_sorted_file_trains_as_well_on_disk(learner, tmp_path):
     spilled = TextClassifier(learner, memory="1MB", spill_folder=tmp_path).fit(corpus)
     held = TextClassifier(learner).fit(TEXTS, LABELS)
     assert spilled.score(*TEST) == pytest.approx(held.score(*TEST), abs=0.01)
-    np.testing.assert_array_equal(spilled.model_._contents.scale, held.model_._contents.scale)
+    np.testing.assert_array_equal(
+        spilled.model_._predictor.state.scale, held.model_._predictor.state.scale
+    )
     assert [path.name for path in tmp_path.iterdir()] == ["sorted.jsonl"]
 
 
@@ -143,18 +150,18 @@ def test_only_a_large_corpus_touches_the_disk_and_a_full_one_is_named(monkeypatc
 
 def test_weights_that_cannot_fit_are_refused_with_their_size():
     texts = [f"word{row}" for row in range(20_000)]
-    with pytest.raises(ValueError, match=r"need at least \d+ MB .* min_count"):
+    with pytest.raises(ValueError, match=r"need at least \d+ MB .*min_count"):
         TextClassifier(memory="100MB").fit(texts, np.arange(20_000) % 1000)
 
 
-def test_two_lanes_reach_the_optimum_of_one_on_any_number_of_threads():
+def test_two_replicas_reach_the_optimum_of_one_on_any_number_of_threads():
     random = np.random.default_rng(0)
     X = sparse.csr_matrix(
         (random.random((20_000, 500)) < 0.5) * random.normal(0, 0.06, (20_000, 500))
     )
     y = X @ random.normal(size=500) + random.normal(size=20_000) > 0
     first, second = (LinearClassifier(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 3))
-    one_lane, exact = (LinearClassifier(max_iter=n).fit(X, y) for n in (first.n_iter_, 200))
+    one_replica, exact = (LinearClassifier(max_iter=n).fit(X, y) for n in (first.n_iter_, 200))
     np.testing.assert_array_equal(first.coef_, second.coef_)
-    assert not np.array_equal(first.coef_, one_lane.coef_)
+    assert not np.array_equal(first.coef_, one_replica.coef_)
     assert first.score(X, y) > exact.score(X, y) - 0.02

@@ -9,8 +9,8 @@ from fastlin.dataset import labels
 from fastlin.evaluation.metrics import count_corpus
 from fastlin.io.jobs import shards
 from fastlin.io.options import WriteOptions
-from fastlin.model import batches, file
-from fastlin.model.predictions import Predictor
+from fastlin.model import batches, tensors
+from fastlin.model.answers import Answers
 
 FILES = {
     "a.jsonl": '{{"text": "w{k}", "label": "c{k}", "row": {row}}}\n',
@@ -35,7 +35,7 @@ def test_few_rows_are_scored_at_once(corpus, monkeypatch):
 
 @pytest.mark.parametrize("output", ["out.jsonl", "out.csv"])
 def test_long_answers_are_written_in_parts(corpus, output, tmp_path, monkeypatch):
-    predictor = Predictor(TextClassifier(NaiveBayes()).fit(corpus).model_, 3, None, None)
+    predictor = Answers(TextClassifier(NaiveBayes()).fit(corpus).model_, 3, None, None)
 
     def written():
         seen, path = [], tmp_path / output
@@ -59,7 +59,7 @@ def test_one_long_label_does_not_pad_every_prediction():
 
 
 def test_labels_that_no_file_could_hold_are_refused(tmp_path, monkeypatch):
-    for module in labels, file:
+    for module in labels, tensors:
         monkeypatch.setattr(module, "MAX_HEADER_BYTES", 20_000)
     fit = TextClassifier(NaiveBayes()).fit
     with pytest.raises(ValueError, match="labels take over 20,000 bytes"):

@@ -10,7 +10,7 @@ from corpora import tagged, topics
 from sklearn.exceptions import NotFittedError
 
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier, TextHasher, read
-from fastlin.model import scorer
+from fastlin.model.dense import predictor as dense
 
 pytestmark = pytest.mark.kernels
 TRAIN, TEST = topics(), topics(seed=1)
@@ -72,14 +72,14 @@ def test_scores_are_those_of_the_defined_values(classes, tf, weighting, norm, mi
     ],
 )
 def test_pairs_come_after_enough_text_and_change_no_bit(options, monkeypatch):
-    monkeypatch.setattr(scorer, "_CACHED_WEIGHTS", 0)
+    monkeypatch.setattr(dense, "_CACHED_WEIGHTS", 0)
     (train, labels), texts = topics(200, 2), topics(100, 2, seed=1)[0]
     texts += ["", "zzz", " ".join(texts), *train[0].split()]
     model = TextClassifier(n_features=2**14, **options).fit(train, labels).model_
     before = model.decision_function(texts)
-    assert not len(model._scorer.tables.pairs)
+    assert not len(model._predictor.tables.pairs)
     model.predict(["a " * 2**16, "b"])
-    assert len(model._scorer.tables.pairs)
+    assert len(model._predictor.tables.pairs)
     assert model.decision_function(texts).tolist() == before.tolist()
 
 
@@ -152,7 +152,7 @@ def test_a_few_texts_get_the_bits_that_a_batch_gives(train, few, monkeypatch):
         assert np.concatenate(parts).tobytes() == method(texts).tobytes()
     with pytest.raises(TypeError, match="int"):
         model.predict_proba([*texts[: few - 1], 3])
-    monkeypatch.delattr(scorer, "imap")  # They need no batch.
+    monkeypatch.delattr(dense, "imap")  # They need no batch.
     assert len(model.predict_proba(texts[:few])) == few
 
 

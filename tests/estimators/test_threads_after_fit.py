@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastlin import LinearClassifier, TextClassifier
-from fastlin.model import scorer
+from fastlin.model.dense import predictor as dense
 
 TEXTS, LABELS = ["good film", "bad film"] * 10, ["good", "bad"] * 10  # Too many to go one by one.
 
@@ -10,8 +10,8 @@ TEXTS, LABELS = ["good film", "bad film"] * 10, ["good", "bad"] * 10  # Too many
 @pytest.fixture
 def asked(monkeypatch):
     """The threads that each scoring asks for."""
-    found, imap = [], scorer.imap
-    monkeypatch.setattr(scorer, "imap", lambda *it: found.append(it[-1]) or imap(*it))
+    found, imap = [], dense.imap
+    monkeypatch.setattr(dense, "imap", lambda *it: found.append(it[-1]) or imap(*it))
     return found
 
 

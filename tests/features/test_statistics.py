@@ -6,9 +6,15 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from fastlin.dataset.dataset import InMemory, Rows
-from fastlin.features.weighting import Recipe, Statistics, unlearn
+from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.splitting import Slots
+from fastlin.dataset.store import InMemory, Loaded
+from fastlin.features.statistics import Statistics
+from fastlin.features.vocabulary import Vocabulary
+from fastlin.features.weighting import Recipe
 from fastlin.kernels.sparse import Block, Csr
+from fastlin.model.layout import Layout
+from fastlin.training.holdout import score_held_out
 
 FEATURES, CLASSES = 60, 3
 
@@ -23,12 +29,17 @@ def counts(seed):
 def block_of(X, y):
     X = sparse.csr_array(X)
     csr = Csr(X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data.astype(np.float32))
-    return Block(csr, np.arange(len(y) + 1), y.astype(np.uint32), np.ones(len(y), np.float32))
+    rows = np.arange(len(y) + 1)
+    labels = rows, y.astype(np.uint32)
+    return Block(csr, *labels, np.ones(len(y), np.float32), rows[1:].astype(np.uint32), rows[:-1])
+
+
+def dataset_of(X, y):
+    return Dataset.of(InMemory.of(block_of(X, y)), 0, 1)
 
 
 def statistics(X, y, multilabel=False):
-    rows = Rows.of(InMemory(block_of(X, y)), 0, 1)
-    return Statistics.of(rows, FEATURES, CLASSES, multilabel, "class")
+    return Statistics.of(dataset_of(X, y), FEATURES, CLASSES, multilabel)
 
 
 @pytest.mark.parametrize("multilabel", [False, True])
@@ -47,28 +58,34 @@ def test_dropped_entries_may_pass_32_bits():
     indices[:, 0] = 1
     X = Csr(np.arange(side + 1) * side, indices.ravel(), np.ones(side**2, np.float32))
     block = block_of(np.ones((side, 1)), np.zeros(side))._replace(X=X)
-    spans = [range(at, at + side) for at in range(0, blocks * side, side)]
-    shelf = SimpleNamespace(spans=spans, load=lambda spans, _: (block for _ in spans))
-    found = Statistics.of(Rows.of(shelf, 0, 1), 2, 2, False, "class")
+    loaded = Loaded(block, np.zeros(side, np.uint16))
+    store = SimpleNamespace(keys=lambda _: range(blocks), load=lambda keys, *_: [loaded] * blocks)
+    found = Statistics.of(Dataset(store, Slots(), side * blocks, 0, 1), 2, 2, False)
     assert found.class_entries.tolist() == [side * blocks, 0]
 
 
 def test_removing_more_than_was_counted_leaves_zero():
     X, y = counts(1)
-    few = statistics(X[:10], y[:10])
-    few.remove(statistics(X, y))
-    assert not any(map(np.any, vars(few).values()))
+    left = statistics(X[:10], y[:10]) - statistics(X, y)
+    assert not any(map(np.any, vars(left).values()))
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_unlearned_rows_take_the_scale_of_the_other_rows(seed):
+def test_held_out_rows_are_scored_by_the_statistics_of_the_other_rows(seed):
     X, y = counts(seed)
-    counted = statistics(X, y)
-    scale, others = counted.scale("class", 1), statistics(X[15:], y[15:]).scale("class", 1)
-    block = block_of(X[:15], y[:15])
-    indices, values = block.X.indices.copy(), block.X.values.copy()
-    unlearn(block, counted, scale, Recipe(weighting="class"), False)
-    expected = values * (others / scale)[indices] ** 2 * (indices > 0)
-    np.testing.assert_allclose(block.X.values, expected, rtol=1e-5)
-    np.testing.assert_equal(block.X.indices, indices)
+    layout, counted, others = Layout(CLASSES, False), statistics(X, y), statistics(X[15:], y[15:])
+    state = SimpleNamespace(
+        statistics=counted,
+        scale=counted.scale("class", 1),
+        recipe=Recipe(weighting="class"),
+        layout=layout,
+        vocabulary=Vocabulary(10 * (FEATURES - 1), np.arange(FEATURES - 1)),
+    )
+    table = layout.zeros(FEATURES)
+    table[1:] = np.random.default_rng(seed).normal(size=table[1:].shape)
+    held = score_held_out(dataset_of(X[:15], y[:15]), table, state, min_count=1)
+    expected = X[:15] * (others.scale("class", 1) / state.scale) ** 2 @ table[:, :CLASSES]
+    np.testing.assert_allclose(held.scores, expected, rtol=1e-4, atol=1e-4)
+    known = (X[:15] > 0)[:, others.frequency > 0].sum(1) / (X[:15] > 0).sum(1)
+    np.testing.assert_allclose(held.familiarity, np.maximum(known - 0.1, 0) / 0.9, rtol=1e-5)
     np.testing.assert_equal(vars(counted), vars(statistics(X, y)))

@@ -9,7 +9,7 @@ from corpora import tagged, topics
 
 import fastlin
 from fastlin import LinearClassifier, NaiveBayes, TextClassifier
-from fastlin.model import file
+from fastlin.model.tensors import FORMAT_VERSION, to_bytes
 
 pytestmark = pytest.mark.kernels
 TRIALS = int(300 * float(os.environ.get("FASTLIN_FUZZ", 1)))
@@ -39,7 +39,7 @@ def test_a_model_comes_back_whole(models, tmp_path):
 def test_a_cut_or_a_flipped_bit_is_noticed(models, tmp_path):
     chance, path = random.Random(0), tmp_path / "model"
     for model in models:
-        content = file.to_bytes(*file.pack(model._contents))
+        content = to_bytes(*model._predictor.pack())
         for trial in range(TRIALS):
             damaged, at = bytearray(content), chance.randrange(len(content))
             damaged[at] ^= 1 << chance.randrange(8)
@@ -49,7 +49,7 @@ def test_a_cut_or_a_flipped_bit_is_noticed(models, tmp_path):
             except ValueError as error:
                 assert "damaged" in str(error) or "newer" in str(error)  # noqa: PT017
             else:  # Such as the last digit of a float.
-                assert file.to_bytes(*file.pack(loaded._contents)) == content
+                assert to_bytes(*loaded._predictor.pack()) == content
 
 
 ODD = [None, -1, 0, 1, 3, 257, 2**40, 1e300, 0.5, True, "", "auto", "idf", [], [0], [2, 1], {}]
@@ -83,11 +83,11 @@ def spoil_tensors(tensors, chance):
 def test_a_right_checksum_on_wrong_contents_never_crashes(models, tmp_path):
     chance, path, refused = random.Random(0), tmp_path / "model", 0
     for model in models:
-        packed = file.pack(model._contents)
+        packed = model._predictor.pack()
         for trial in range(TRIALS):
             header, tensors = copy.deepcopy(packed)
             spoil_header(header, chance) if trial % 2 else spoil_tensors(tensors, chance)
-            path.write_bytes(file.to_bytes(header, tensors))
+            path.write_bytes(to_bytes(header, tensors))
             try:
                 loaded = TextClassifier.load(path)
             except ValueError:
@@ -104,8 +104,8 @@ def test_a_right_checksum_on_wrong_contents_never_crashes(models, tmp_path):
 def test_files_that_are_no_model(models, tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         fastlin.load(tmp_path / "absent")
-    header, tensors = file.pack(models[0]._contents)
-    newer = file.to_bytes(header | {"format_version": 2}, tensors)
+    header, tensors = models[0]._predictor.pack()
+    newer = to_bytes(header | {"format_version": FORMAT_VERSION + 1}, tensors)
     for content, message in (
         (b"", "damaged"),
         (b"label,text\n" * 9, "not a fastlin"),

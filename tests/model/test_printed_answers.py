@@ -9,8 +9,8 @@ from corpora import tagged, topics
 from fastlin import TextClassifier
 from fastlin.escapes import printable
 from fastlin.io.batch import Batch
-from fastlin.model import scorer
-from fastlin.model.predictions import Predictor
+from fastlin.model.answers import Answers
+from fastlin.model.dense import predictor as dense
 
 TEXTS, LABELS = topics()
 NAMES = {
@@ -30,7 +30,7 @@ def model(request):
 @pytest.mark.parametrize("threshold", [None, 0.01, 0.95])
 @pytest.mark.parametrize("k", [None, 1, 3])
 def test_lines_match_the_library(model, k, threshold, monkeypatch):
-    texts, several = ["", *TEXTS[:60], *tagged()[0][:60]], model._contents.multilabel
+    texts, several = ["", *TEXTS[:60], *tagged()[0][:60]], model._predictor.state.multilabel
     rows = model.top_k(texts, k or (9 if several else 1), threshold=threshold or 0)
     if several and k is None:
         chosen = model.predict(texts, threshold=threshold)
@@ -41,8 +41,8 @@ def test_lines_match_the_library(model, k, threshold, monkeypatch):
             return {"labels": [y for y, _ in row], "probabilities": [p for _, p in row]}
         return dict(zip(("label", "probability"), row[0] if row else [None] * 2, strict=True))
 
-    monkeypatch.setattr(scorer, "_CHUNK_SCORES", 50)  # Many parts, on threads.
-    predictor, batch = Predictor(model, k, threshold, None), Batch(pa.array(texts))
+    monkeypatch.setattr(dense, "_CHUNK_SCORES", 50)  # Many parts, on threads.
+    predictor, batch = Answers(model, k, threshold, None), Batch(pa.array(texts))
     plain = ["\t".join(f"{printable(y)}\t{p:.6f}" for y, p in row) for row in rows]
     assert predictor.lines(batch, as_json=False).split("\n") == [*plain, ""]
     records = [json.dumps(record(row)) for row in rows]
@@ -55,7 +55,7 @@ def test_parts_are_joined_in_order(model, monkeypatch):
         return model.predict_proba(texts).tolist(), model.top_k(texts, 2), thresholded
 
     whole = answers(TEXTS)
-    monkeypatch.setattr(scorer, "_CHUNK_SCORES", 50)
-    assert len(model._scorer.map(len, TEXTS)) > 1
+    monkeypatch.setattr(dense, "_CHUNK_SCORES", 50)
+    assert len(model._predictor.map(len, TEXTS)) > 1
     assert answers(TEXTS) == whole
     assert answers([]) == ([], [], [])

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
 
 from fastlin.model.calibration import Calibration
+from fastlin.model.layout import Layout
 from fastlin.model.ranking import Ranked, rank
 
 pytestmark = pytest.mark.kernels
@@ -20,7 +21,7 @@ def test_probabilities_follow_the_definition(classes, size, power):
         z[:, 0] = 0
     scores, z = z[:, 1].copy() if classes == 2 else np.asfortranarray(z), z.astype(float)
     factors = 3 * np.maximum(z.std(1, keepdims=True), 1e-18) ** (power - 1)
-    found = Calibration(3, power).probabilities(scores, multilabel=False)
+    found = Calibration(3, power).probabilities(scores, Layout(classes, False))
     assert_allclose(found, softmax(factors * z, 1), rtol=1e-4 if size < 1 else 1e-11)
     assert found.max() <= 1
 
@@ -28,7 +29,7 @@ def test_probabilities_follow_the_definition(classes, size, power):
 @pytest.mark.parametrize("size", [1, 1e37])
 def test_each_of_several_labels_has_its_own_probability(size):
     scores = size * np.random.default_rng(0).normal(size=(50, 5))
-    found = Calibration(3, offset=-2).probabilities(scores, multilabel=True)
+    found = Calibration(3, offset=-2).probabilities(scores, Layout(5, True))
     assert_allclose(found, expit(3 * scores - 2), rtol=1e-12, atol=1e-300)
 
 

@@ -68,15 +68,30 @@ def test_killing_scoring_costs_only_time(tmp_path):
         assert not list(out.glob(".*.partial"))
 
 
+ANNOUNCING_TRAINING = """
+from fastlin.cli import main
+from fastlin.solvers.task import Task
+
+def record(task, *arguments, record=Task.record):
+    record(task, *arguments)
+    if task.passes_done == 2:
+        print("training", flush=True)
+
+Task.record = record
+main()
+"""
+
+
 def test_ctrl_c_stops_a_long_fit(tmp_path):
     corpus = write_jsonl(tmp_path / "rows.jsonl", TEXTS, LABELS)
     arguments = "train", corpus, "-o", tmp_path / "model", "--max-iter", 10**7
     process = subprocess.Popen(
-        command(*arguments),
+        [sys.executable, "-c", ANNOUNCING_TRAINING, *map(str, arguments)],
+        stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    time.sleep(3)
+    assert process.stdout.readline() == b"training\n"
     process.send_signal(signal.SIGINT)
     assert b"Traceback" not in process.communicate(timeout=60)[1]
     assert process.returncode == 130

@@ -6,11 +6,12 @@ from scipy import sparse
 from fastlin.dataset.blocks import pointers
 from fastlin.kernels.learning.losses import LOSSES
 from fastlin.kernels.learning.passes import LOSS, gradient_pass
-from fastlin.kernels.sparse import Block, Csr, table_width
+from fastlin.kernels.sparse import Block, Csr
+from fastlin.model.layout import Layout
 from fastlin.solvers.learners import SOLVERS
-from fastlin.solvers.weights import new_row, new_tally
+from fastlin.solvers.scratch import new_row, new_tally
 
-SMOOTH = [name for name, loss in LOSSES.items() if hasattr(loss, "curve")]
+SMOOTH = [name for name, loss in LOSSES.items() if hasattr(loss, "hessian_vector")]
 PAIRS = [
     (loss, name)
     for loss in LOSSES
@@ -36,12 +37,14 @@ def block_of(X, y, weights=None):
     X = sparse.csr_array(X)
     csr = Csr(X.indptr.astype(np.int64), X.indices.astype(np.uint32) + 1, X.data.astype(np.float32))
     weights = np.ones(len(y)) if weights is None else weights
-    return Block(csr, pointers(np.ones(len(y), int)), y.astype(np.uint32), weights.astype("f4"))
+    rows = np.arange(len(y))
+    labels = pointers(np.ones(len(y), int)), y.astype(np.uint32)
+    return Block(csr, *labels, weights.astype("f4"), rows.astype(np.uint32), rows)
 
 
 def table_of(W):
     """A table for weights whose first row is the intercept."""
-    table = np.zeros((len(W), 1 if W.shape[1] == 1 else table_width(W.shape[1], False)))
+    table = np.zeros((len(W), 1 if W.shape[1] == 1 else Layout(W.shape[1], False).width))
     table[:, : W.shape[1]] = W
     return table
 
@@ -49,7 +52,7 @@ def table_of(W):
 def derivatives(loss, block, W, direction=None):
     """The kernel's summed loss, and its gradient or its Hessian times a direction."""
     table, tally, order = table_of(W), new_tally(), np.arange(len(block.weights))
-    out, row = np.zeros_like(table), new_row(table, max(W.shape[1], 2))
+    out, row = np.zeros_like(table), new_row(Layout(max(W.shape[1], 2), False), table.dtype)
     direction = None if direction is None else table_of(direction)
     gradient_pass(LOSSES[loss], block, order, table, direction, out, row, tally)
     return tally[LOSS], out[:, : W.shape[1]]

@@ -7,7 +7,9 @@ from fastlin.kernels.learning.losses import LOSSES
 from fastlin.kernels.learning.passes import LOSS, MISTAKES, ROWS, gradient_pass
 from fastlin.kernels.scoring.dense import score_weighted
 from fastlin.kernels.sparse import blend, dot
-from fastlin.solvers.weights import copy_table, new_row, new_tally
+from fastlin.model.layout import Layout
+from fastlin.solvers.scratch import new_row, new_tally
+from fastlin.solvers.weights import copy_table
 
 pytestmark = pytest.mark.kernels
 CLASSES = pytest.mark.parametrize("classes", [2, 3, 8, 19])
@@ -40,7 +42,7 @@ def test_values_follow_the_definitions(loss, classes, scale):
     assert derivatives(loss, block, scale * W)[0] == pytest.approx(expected, rel=1e-10)
 
     table, tally = table_of(scale * W).astype(np.float32), new_tally()
-    row = new_row(table, classes)
+    row = new_row(Layout(classes, False), table.dtype)
     gradient_pass(LOSSES[loss], block, np.arange(len(y)), table, None, None, row, tally)
     predicted = z[:, 0] > 0 if classes == 2 else z.argmax(1)
     assert tally[LOSS] == pytest.approx(expected, rel=1e-5)
@@ -62,6 +64,17 @@ def test_hessian_products_match_differences(loss, classes):
     _, _, block, W, direction = case(classes)
     above, below = (derivatives(loss, block, W + h * direction)[1] for h in (1e-6, -1e-6))
     assert_allclose(derivatives(loss, block, W, direction)[1], (above - below) / 2e-6, atol=1e-5)
+
+
+@CLASSES
+@pytest.mark.parametrize("loss", SMOOTH)
+def test_the_best_constant_leaves_no_gradient_in_the_intercept(loss, classes):
+    X, y = problem(classes)
+    constants = LOSSES[loss].best_constant(np.bincount(y) / len(y))
+    if classes == 2:
+        constants = constants[1:] if LOSSES[loss].one_vs_rest else np.diff(constants)
+    W = np.vstack([constants, np.zeros((X.shape[1], len(constants)))])
+    assert_allclose(derivatives(loss, block_of(X, y), W)[1][0], 0, atol=1e-9)
 
 
 @pytest.mark.parametrize(("margin", "slope"), [(0.5, -1), (1, -1), (1.5, 0)])

@@ -8,7 +8,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import LinearSVC
 
 from fastlin import LinearClassifier, TextClassifier
-from fastlin.solvers.dual import INTERCEPT_FEATURE
+from fastlin.solvers.dual import BIAS
 from fastlin.solvers.learners import SOLVERS
 
 EXACT = [(loss, solver) for loss, solver in PAIRS if SOLVERS[solver].needs != "evaluate"]
@@ -47,7 +47,7 @@ def test_reaches_the_objective_of_scikit_learn(loss, solver, classes, C):
 def test_intercepts_match_scikit_learn(loss, solver, classes):
     X, y = problem(classes)
     # LIBLINEAR's intercept is a feature too; a large one is all but unpenalised.
-    size = INTERCEPT_FEATURE if solver == "dual" else 300
+    size = BIAS if solver == "dual" else 300
     scaling = {"intercept_scaling": size} if "hinge" in loss else {}
     scaling |= {"dual": False, "tol": 1e-12} if "hinge" in loss and solver != "dual" else {}
     expected = weights_of(peer(loss, X, y, fit_intercept=True, **scaling))

@@ -128,7 +128,7 @@ def test_a_batch_that_diverges_leaves_the_weights():
 
 def test_scores_that_overflow_are_refused():
     model = LinearClassifier().fit(np.eye(2), [0, 1])
-    model._model._contents.table[:] *= 1e30
+    model._model._predictor.state.table[:] *= 1e30
     with pytest.raises(ValueError, match="the scores overflow"):
         model.predict_proba(np.array([[1e14, 0]]))
 
@@ -159,17 +159,23 @@ def test_extreme_values_and_weights(learner, labels):
     check_sane(model, X, labels, labels > 0)  # A class with no weight.
 
 
-@each_learner
+def options_of(learner):
+    """The numbers that this learner heeds."""
+    if not isinstance(learner, LinearClassifier):
+        return sorted(learner.get_params().keys() & {"C", "alpha"})
+    steps = learner.solver == "auto" or "learning_rate" in SOLVERS[learner.solver].takes
+    return ["C", "learning_rate"] if steps else ["C"]
+
+
 @pytest.mark.parametrize("value", [1e-300, 1e-30, 1e30, 1e300])
-@pytest.mark.parametrize("option", ["C", "alpha", "learning_rate"])
+@pytest.mark.parametrize(
+    ("learner", "option"), [(it, name) for it in LEARNERS for name in options_of(it)], ids=repr
+)
 def test_extreme_options(learner, option, value):
-    solver = getattr(learner, "solver", "auto")
-    stepless = option == "learning_rate" and solver not in ("auto", "sgd", "adagrad", "gd")
-    if option in learner.get_params() and not stepless:
-        model = clone(learner).set_params(**{option: value})
-        if option == "learning_rate" and model.loss == "hinge":
-            model.set_params(solver="sgd")
-        check_sane(model, X, y, may_refuse=True)
+    model = clone(learner).set_params(**{option: value})
+    if option == "learning_rate" and model.loss == "hinge":
+        model.set_params(solver="sgd")
+    check_sane(model, X, y, may_refuse=True)
 
 
 @each_learner

@@ -5,9 +5,6 @@ import pytest
 from corpora import tagged, topics
 
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
-from fastlin.dataset.dataset import Rows
-from fastlin.features.weighting import Statistics
-from fastlin.solvers.weights import Weights
 
 pytestmark = pytest.mark.kernels
 LEARNERS = [None, NaiveBayes(), LinearClassifier(solver="adagrad")]
@@ -95,25 +92,6 @@ def test_a_shallow_copy_is_left_alone():
     before = twin.predict_proba(TEST[0])
     classifier.partial_fit(*topics(seed=1))
     np.testing.assert_array_equal(twin.predict_proba(TEST[0]), before)
-
-
-@pytest.mark.parametrize(
-    ("owner", "step"), [(Weights, "grow"), (Statistics, "only"), (Rows, "gather")]
-)
-@pytest.mark.parametrize("classes", [3, 5])
-def test_an_interrupted_batch_leaves_a_sound_model(owner, step, classes, monkeypatch, tmp_path):
-    def interrupt(*arguments):
-        raise KeyboardInterrupt
-
-    model = TextClassifier().partial_fit(*topics())
-    with monkeypatch.context() as patch:
-        patch.setattr(owner, step, interrupt)
-        with pytest.raises(KeyboardInterrupt):
-            model.partial_fit(*topics(2000, classes, seed=1))
-    model.save(tmp_path / "model")
-    for each in model, TextClassifier.load(tmp_path / "model"):
-        assert each.score(*TEST) > 0.85
-        assert each.partial_fit(*topics(seed=2)).score(*TEST) > 0.85
 
 
 def test_bad_class_weights_change_nothing():

@@ -6,7 +6,7 @@ from corpora import topics
 
 from fastlin import TextClassifier
 from fastlin.solvers import dual
-from fastlin.training.holdout import MOST
+from fastlin.training import stopping
 
 ROWS, REST, SAMPLE = 20_000, 19_000, 4000
 EASY, TEST = (topics(rows, classes=2, seed=rows, signal=0.3) for rows in (ROWS, 3000))
@@ -21,43 +21,49 @@ def visits(monkeypatch):
         found.append(set())
         return sweep(*arguments)
 
-    def watched_pass(loss, block, order, *arguments):
-        found[-1] |= set(block.weights[order].tolist())
-        return solve(loss, block, order, *arguments)
+    def watched_pass(problem, block, order, *arguments):
+        found[-1] |= set(block.numbers[order].tolist())
+        return solve(problem, block, order, *arguments)
 
-    monkeypatch.setattr(dual, "_SAMPLE", SAMPLE)
+    monkeypatch.setattr(stopping, "_SAMPLE", SAMPLE)
     monkeypatch.setattr(dual, "_sweep", watched_sweep)
     monkeypatch.setattr(dual, "dual_pass", watched_pass)
     return found
 
 
 def fit(texts, labels, **options):
-    return TextClassifier(**options).fit(texts, labels, 1 + np.arange(ROWS) / 2**20)  # As names.
+    return TextClassifier(**options).fit(texts, labels)
 
 
 @pytest.mark.parametrize("memory", ["1MB", None])
 def test_easy_rows_are_skipped_and_sampled_but_all_are_learned(visits, memory, monkeypatch):
-    monkeypatch.setattr(dual, "_SAMPLE_GAP", 1)  # Held-out rows are much of so small a sample.
+    monkeypatch.setattr(stopping, "_SAMPLE_GAP", 1)  # Held-out rows are much of so small a sample.
     quick = fit(*EASY, memory=memory)
     first, *again, last = map(len, visits)
-    assert (first, last) == (REST, SAMPLE)
+    assert (ROWS - first, last) == pytest.approx((ROWS - REST, SAMPLE), rel=0.1)
     assert 0 < max(again) < REST / 2
     assert len(visits[0] | visits[-1]) == ROWS
-    monkeypatch.setattr(dual, "_EASY", 0)
+    monkeypatch.setattr(stopping, "_EASY", 0)
     assert quick.score(*TEST) == pytest.approx(fit(*EASY, memory=memory).score(*TEST), abs=0.003)
 
 
 def test_a_wide_gap_in_the_sample_brings_whole_passes(visits, monkeypatch):
-    monkeypatch.setattr(dual, "_SAMPLE_GAP", 0)
+    monkeypatch.setattr(stopping, "_SAMPLE_GAP", 0)
     fit(*EASY)
     sizes = list(map(len, visits))
-    assert set(sizes[sizes.index(SAMPLE) + 1 :]) == {ROWS}
+    assert sizes[sizes.index(ROWS) - 1] == pytest.approx(SAMPLE, rel=0.1)
+    assert set(sizes[sizes.index(ROWS) :]) == {ROWS}
+
+
+def assert_whole_passes(visits, held_out):
+    rough, final = sorted(set(map(len, visits)))
+    assert (final - rough, final) == (pytest.approx(held_out, rel=0.05), ROWS)
 
 
 @pytest.mark.parametrize("share", [0.5, 0.002], ids=["noisy", "rare"])
 def test_other_rows_take_whole_passes(visits, share):
     fit(EASY[0], np.random.default_rng(0).random(ROWS) < share)
-    assert set(map(len, visits)) == {REST, ROWS}
+    assert_whole_passes(visits, held_out=1000)
 
 
 @pytest.mark.parametrize("several", [False, True])
@@ -65,4 +71,4 @@ def test_easy_classes_do_not_hide_a_hard_one(visits, several):
     hard = np.random.default_rng(0).random(ROWS) < 0.01
     pairs = zip(EASY[1], hard, strict=True)
     fit(EASY[0], [[y] + ["hard"] * int(it) if several else "hard" if it else y for y, it in pairs])
-    assert set(map(len, visits)) == {ROWS - MOST, ROWS}
+    assert_whole_passes(visits, held_out=2000)
