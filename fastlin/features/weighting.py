@@ -24,7 +24,7 @@ class Recipe(NamedTuple):
     @classmethod
     def of(cls, text: TextOptions, learner: LearnerOptions) -> "Recipe":
         usual = cls("log", "class", "l2") if isinstance(learner, LinearOptions) else cls("binary")
-        given = {name: getattr(text, name) for name in cls._fields}
+        given = {name: getattr(text, name) for name in usual._asdict()}
         return usual._replace(**{name: value for name, value in given.items() if value != "auto"})
 
     @property

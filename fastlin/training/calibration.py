@@ -11,6 +11,9 @@ from fastlin.model.layout import Layout
 
 MOST_ROWS = 2000  # They are enough to fit a temperature.
 STREAM_SHARE = 0.1  # Of a batch's rows, which are held out when a model learns on.
+# Of the usual familiarity. On training folds of nine corpora, 0.3 to 0.5 of it gave gibberish and
+# foreign text the class shares, and moved accuracy by under 0.1 points.
+_FAMILIAR = 0.4
 
 
 class HeldOut(NamedTuple):
@@ -50,7 +53,7 @@ def _familiar(familiarity: Array) -> float:
     """The familiarity under which a text is unlike those that the model learned from."""
     if not len(familiarity):
         return 0.0
-    return 0.5 * float(familiarity.mean(dtype=float))
+    return _FAMILIAR * float(familiarity.mean(dtype=float))
 
 
 def _temperature(z: Array, truth: Array, weights: Array) -> tuple[float, float]:
