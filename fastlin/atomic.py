@@ -1,13 +1,35 @@
 """Files that appear whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_NAME_LENGTH = 100  # Of a file's name, this much goes into that of its partial file.
+_PARTIAL = re.compile(r"\.(.*)\.[0-9a-f]{8}\.partial", re.DOTALL)
+
+
+def partial_name(name: str) -> str:
+    """A hidden name for a file while it is being written."""
+    return f".{name[:_NAME_LENGTH]}.{secrets.token_hex(4)}.partial"
+
+
+def remove_partials(paths: Iterable[str]) -> None:
+    """Clear what a killed process left of these files."""
+    names = defaultdict(set)
+    for path in paths:
+        target = Path(os.path.realpath(path))
+        names[target.parent].add(target.name[:_NAME_LENGTH])
+    for folder, ours in names.items():
+        for partial in folder.glob(".*.partial"):
+            if (match := _PARTIAL.fullmatch(partial.name)) and match[1] in ours:
+                partial.unlink(missing_ok=True)
 
 
 def _is_special(target: Path) -> bool:
@@ -36,7 +58,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with open(path, "wb") as file:
             yield file
         return
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+    partial = target.with_name(partial_name(target.name))
     try:
         with open(partial, "xb") as file:
             with suppress(OSError):  # There may be no earlier file, or no modes on this disk.

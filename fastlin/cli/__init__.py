@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import warnings
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,7 @@ from fastlin.cli.learn import compress, train, tune
 from fastlin.cli.look import explain, info, measure
 from fastlin.cli.output import say
 from fastlin.cli.score import predict
+from fastlin.cli.stdio import discard, set_up_stdio
 
 app = typer.Typer(
     add_completion=False,
@@ -53,17 +54,12 @@ def _fail(error: BaseException) -> None:
     say(f"error: {message}")
 
 
-def _buffered_stdout() -> TextIO:
-    """Under PYTHONUNBUFFERED, Python's own ignores a write that a full disk cuts short."""
-    return open(1, "w", 1, sys.stdout.encoding, "backslashreplace", closefd=False)
-
-
 def main() -> None:
     gc.set_threshold(500_000)  # Collecting during imports takes a fifth of a short command.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Its idle threads would spin on a core.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # To clean up.
     warnings.showwarning = _warn
-    sys.stdout = _buffered_stdout()
+    set_up_stdio()
     try:
         try:
             app(prog_name="fastlin")
@@ -71,7 +67,7 @@ def main() -> None:
             gc.freeze()  # So would collecting at the exit.
             sys.stdout.flush()
     except (ValueError, TypeError, OSError, ImportError, MemoryError) as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python flushes again as it ends.
+        discard(1)
         if not isinstance(error, BrokenPipeError):
             _fail(error)
             sys.exit(1)

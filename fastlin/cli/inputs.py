@@ -1,15 +1,17 @@
 """Opening what a command names, and making sure that its output is safe to write."""
 
-import errno
-import os
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import fastlin
-from fastlin.atomic import check_writable
 from fastlin.cli.flags import chosen
 from fastlin.cli.output import announce_compiling
+from fastlin.cli.stdio import allow_closed_stdout
+from fastlin.io.filesystems import filesystem_of, holder_of
+from fastlin.io.filesystems.local import file_identity
+from fastlin.io.filesystems.paths import as_path, shown
 from fastlin.io.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -20,7 +22,7 @@ def open_corpus(files: list[str], given: dict[str, Any]) -> "Corpus":
     return fastlin.read(files, **chosen(ReadOptions, given))
 
 
-def open_model(path: Path, n_jobs: int | None = None) -> "fastlin.Model":
+def open_model(path: str | Path, n_jobs: int | None = None) -> "fastlin.Model":
     announce_compiling()
     return fastlin.load(path, n_jobs=n_jobs)
 
@@ -33,23 +35,40 @@ def open_cluster(address: str | None) -> AbstractContextManager[Any]:
     return connect(address)
 
 
-def check_output(output: Path, *inputs: "Corpus | Path | None") -> None:
+def check_output(output: str | Path, *inputs: "Corpus | str | Path | None") -> None:
     """Fail before the work, not after it."""
+    path = as_path(output)
+    if path == "-":
+        raise ValueError("this output can't go to stdout; name a file")
+    if not path:
+        raise ValueError("the output's name is empty; name a file")
+    _refuse_inputs(path, *inputs)
+    filesystem_of(path).check_writable(path)
+    allow_closed_stdout()
+
+
+def check_rows_output(output: str | None, corpus: "Corpus", model: str | Path) -> None:
+    """What the plan of the jobs can't check, since it knows neither the model nor the shell."""
+    if output not in (None, "-"):
+        _refuse_inputs(as_path(output), model)
+        allow_closed_stdout()
+    elif (stdout := file_identity(1)) and stdout in _identities(corpus, model):
+        raise ValueError("standard output goes to a file that is an input; choose another")
+
+
+def _refuse_inputs(output: str, *inputs: "Corpus | str | Path | None") -> None:
+    identity = filesystem_of(output).identity(output)
+    if identity and identity in _identities(*inputs):
+        raise ValueError(f"{shown(output)} is also an input; choose another name for the output")
+
+
+def _identities(*inputs: "Corpus | str | Path | None") -> Iterator[object]:
     from fastlin.io.corpus import sources_of
 
-    if str(output) == "-":
-        raise ValueError("this output can't go to stdout; name a file")
-    if output.is_dir() or not output.absolute().parent.is_dir():
-        code = errno.EISDIR if output.is_dir() else errno.ENOENT
-        raise OSError(code, os.strerror(code), str(output if output.is_dir() else output.parent))
-    for each in filter(None, inputs) if output.exists() else ():
-        paths = [each] if isinstance(each, Path) else [Path(it.path) for it in sources_of(each)]
-        if any(path.exists() and output.samefile(path) for path in paths):
-            raise ValueError(f"{output} is also an input; choose another name for the output")
-    check_writable(output)
-
-
-def check_rows_output(output: str, model: Path) -> None:
-    """The plan of the jobs checks the rest, since it knows the shards."""
-    if Path(output).is_file():
-        check_output(Path(output), model)
+    for each in filter(None, inputs):
+        if isinstance(each, str | Path):
+            yield holder_of(as_path(each)).identity(as_path(each))
+            continue
+        for source in sources_of(each):
+            for file in source.documents() if source.is_folder() else [source]:
+                yield file.filesystem.identity(file.path)

@@ -5,12 +5,16 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from fastlin.cli.stdio import discard
 from fastlin.cli.wording import options_as_flags
 from fastlin.escapes import printable
 
 
 def say(message: str) -> None:
-    print(printable(options_as_flags(message)), file=sys.stderr)
+    try:
+        print(printable(options_as_flags(message)), file=sys.stderr, flush=True)
+    except OSError:  # A warning that nobody can hear must not end the work.
+        discard(2)
 
 
 def show(result: Any, as_json: bool, text: str) -> None:

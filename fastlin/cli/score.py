@@ -16,6 +16,7 @@ from fastlin.io.options import ReadOptions, WriteOptions
 if TYPE_CHECKING:
     from fastlin.io.corpus import Corpus
     from fastlin.io.jobs.shards import ScoreBatch, Summary
+    from fastlin.model.answers import Answers
 
 
 @with_flags(Input=[ReadOptions], Output=[WriteOptions])
@@ -23,12 +24,17 @@ def predict(
     model: ModelFile,
     files: Annotated[
         list[str] | None,
-        typer.Argument(metavar="FILE...", help="Files, folders or globs; - or none is stdin."),
+        typer.Argument(
+            metavar="FILE...", help="Files, folders, globs or URLs; - or none is stdin."
+        ),
     ] = None,
     output: Annotated[
         str | None,
         typer.Option(
-            "-o", "--output", metavar="PATH", help="Write whole rows: to a file, a folder/ or -."
+            "-o",
+            "--output",
+            metavar="PATH",
+            help="Write whole rows: to a file, a folder/, a URL or -.",
         ),
     ] = None,
     top_k: Annotated[int | None, typer.Option(min=1, help="Give this many labels.")] = None,
@@ -49,16 +55,16 @@ def predict(
 
     corpus = _open_rows(files or ["-"], given)
     write_options = chosen(WriteOptions, given)
-    predictor = Answers(open_model(model, n_jobs), top_k, threshold, keep)
+    answers = Answers(open_model(model, n_jobs), top_k, threshold, keep)
+    check_rows_output(output, corpus, model)
     if output is None:
         _refuse_without_output(write_options | {"keep": keep, "scheduler": scheduler or None})
-        _print_lines(corpus, predictor, as_json)
+        _print_lines(corpus, answers, as_json)
         return
-    check_rows_output(output, model)
     summary = _write_rows(
         corpus,
         output,
-        predictor,
+        answers,
         options=WriteOptions(**write_options),
         fingerprint=repr((digest(model), top_k, threshold, keep)),
         scheduler=scheduler,
@@ -83,14 +89,14 @@ def _open_rows(files: list[str], given: dict[str, Any]) -> "Corpus":
         raise
 
 
-def _print_lines(corpus: "Corpus", predictor: Any, as_json: bool) -> None:
+def _print_lines(corpus: "Corpus", answers: "Answers", as_json: bool) -> None:
     from fastlin.io.corpus import batches, disk_size
 
     size = disk_size(corpus)
     quiet = sys.stdout.isatty() or size is None
     with progress.shown(not quiet), progress.reading("Scoring", size) as advance:
         for batch in batches(corpus, labelled=False):
-            print(predictor.lines(batch, as_json), end="", flush=True)
+            print(answers.lines(batch, as_json), end="", flush=True)
             advance(batch.rows, batch.consumed)
     report_skipped(corpus)
 

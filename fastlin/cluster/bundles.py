@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from fastlin.cluster.tasks import Tasks
-from fastlin.io.corpus import MAX_PROBLEMS, Corpus, batches, options_of, shards, sources_of
-from fastlin.io.streams import shown
+from fastlin.io.corpus import MAX_PROBLEMS, Corpus, batches, options_of, sources_of
+from fastlin.io.filesystems.paths import OpenFile, shown
 
 _BUNDLE_BYTES = 2**25  # Small files share a task up to this size,
 _TASKS_PER_THREAD = 8  # as long as each thread gets this many tasks.
@@ -36,14 +36,14 @@ def record(corpus: Corpus, counts: Iterable[Counts]) -> None:
 
 def refuse_pipes(corpus: Corpus) -> None:
     for source in sources_of(corpus):
-        if source.is_pipe():
+        if source.is_pipe() or isinstance(source.path, OpenFile):
             name = shown(source.path)
-            raise ValueError(f"workers can't read {name}; save it to a file that they see")
+            raise ValueError(f"workers can't read {name}; pass a path or a URL that they can open")
 
 
 def bundles(tasks: Tasks, corpus: Corpus) -> list[Corpus]:
     refuse_pipes(corpus)
-    sources = [sources_of(shard)[0] for shard in shards(corpus)]
+    sources = [source.absolute() for source in sources_of(corpus)]
     options = options_of(corpus)
     peek = partial(_label_type, Corpus(sources, options))
     label_type = tasks.submit("peek", tasks.worker(0), peek).future.result()

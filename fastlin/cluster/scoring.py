@@ -9,9 +9,9 @@ from fastlin.cluster.bundles import Counts, bundles, record, refuse_pipes
 from fastlin.cluster.tasks import Tasks
 from fastlin.evaluation.metrics import Evaluation, count_corpus
 from fastlin.io.corpus import Corpus, disk_size
-from fastlin.io.jobs.plan import STDOUT, Job, prepare_outputs
+from fastlin.io.filesystems import filesystem_of
+from fastlin.io.jobs.plan import Job, prepare_outputs
 from fastlin.io.jobs.shards import OnBatch, ScoreBatch, Summary, run_job
-from fastlin.io.sources import Source
 from fastlin.model.model import Model, predictor_of
 
 
@@ -22,10 +22,8 @@ def _count(corpus: Corpus, model: Model) -> tuple[Evaluation, Counts]:
 
 def evaluate(client: object, model: Model, corpus: Corpus) -> Evaluation:
     with Tasks(client) as tasks, progress.reading("Testing", disk_size(corpus)) as advance:
-        shared, parts = (
-            tasks.share(Model(predictor_of(model).with_threads(1))),
-            bundles(tasks, corpus),
-        )
+        shared = tasks.share(Model(predictor_of(model).with_threads(1)))
+        parts = bundles(tasks, corpus)
         futures = [
             tasks.submit("test", tasks.worker(k), partial(_count, part), shared).future
             for k, part in enumerate(parts)
@@ -50,7 +48,7 @@ def run(
 ) -> list[Summary]:
     for job in jobs:
         refuse_pipes(job.corpus)
-        if job.path == STDOUT or Source(job.path, "").is_pipe():
+        if filesystem_of(job.path).is_pipe(job.path):
             raise ValueError("workers can't write to a pipe or a terminal; give `output` a folder")
     if not jobs:
         return []

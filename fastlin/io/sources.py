@@ -1,19 +1,34 @@
-"""The files that paths, globs and folders stand for, and what their names say about them."""
+"""The files that paths, URLs, globs and folders stand for."""
 
 import errno
-import glob
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path, PurePath
-from typing import BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
-from fastlin.io.streams import STDIN, open_stream, shown
+from fastlin.io.compression import CODECS
+from fastlin.io.filesystems import filesystem_of, holder_of
+from fastlin.io.filesystems.base import Entry, Readable, Status, changed_error
+from fastlin.io.filesystems.paths import (
+    STDIN,
+    OpenFile,
+    as_path,
+    base_name,
+    is_url,
+    shown,
+    without_query,
+    without_secrets,
+)
+from fastlin.io.filesystems.ranges import RandomAccess
+from fastlin.io.streams import open_stream
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+_Input = str | os.PathLike[str] | IO[Any]
+Paths = _Input | Iterable[_Input]
 
-CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 _FORMATS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
@@ -21,10 +36,9 @@ _FORMATS = {
     **dict.fromkeys([".libsvm", ".svm", ".svmlight"], "libsvm"),
     ".csv": "csv",
 }
-_JUNK = re.compile(r"\..*|__MACOSX|Thumbs\.db|desktop\.ini|~\$.*")
 _NOT_SHARD = re.compile(
     r"_(SUCCESS|(common_)?metadata|started_.*|committed_.*)|(README|LICEN[CS]E)(\.(txt|rst))?"
-    r"|dataset_infos?\.json|.*\.(md|crc|md5|sha256|fastlin)",
+    r"|dataset_infos?\.json|.*\.(md|crc|md5|sha256|fastlin)|.*_\$folder\$",
     re.IGNORECASE,
 )
 
@@ -32,28 +46,73 @@ _NOT_SHARD = re.compile(
 class Source(NamedTuple):
     """A file, standard input, or a folder with a folder for each class."""
 
-    path: str
+    path: str  # On this machine, a URL, or an `OpenFile`. It tells the filesystem.
     relative: str  # Its path below the folder or glob that it was found by.
     root: str | None = None  # That folder.
     label: str | None = None  # The label of all its rows, if it was named as part of a class.
+    listed: Status | None = None  # What a remote listing said of it.
+
+    @property
+    def filesystem(self) -> Readable:
+        return holder_of(self.path)
+
+    def status(self) -> Status:
+        if self.listed and (self.listed.is_folder or self.listed.size is not None):
+            return self.listed
+        return self.filesystem.status(self.path)
+
+    def is_pipe(self) -> bool:
+        return self.filesystem.is_pipe(self.path)
+
+    def is_folder(self) -> bool:
+        return (self.listed or self.status()).is_folder
+
+    def size(self) -> int | None:
+        """Its bytes as stored, or None if only reading would tell, as for a pipe."""
+        status = self.status()
+        if status.is_folder:
+            return sum(document.size() or 0 for document in self.documents())
+        return status.size
+
+    def check_size(self, earlier: int | None) -> None:
+        """Raise if it has lost some of the bytes that it had earlier in the run."""
+        now = self._replace(listed=None).size() if earlier else None
+        if earlier and now is not None and now < earlier:
+            raise changed_error(self.path)
+
+    def absolute(self) -> "Source":
+        """The same, for a process in another working folder."""
+        return self._replace(path=self.filesystem.absolute(self.path))
+
+    def first_bytes(self, count: int) -> bytes:
+        with self.filesystem.stream(self.path) as file:
+            return file.read(count)
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
         """A seekable file, for formats that can't be read as a stream."""
         if self.is_pipe():
-            raise ValueError(f"{shown(self.path)}: this format can't be read from a pipe")
-        with open(self.path, "rb") as file:
-            yield file
+            raise ValueError(
+                f"{shown(self.path)}: this format can't be read from a pipe or from a file that "
+                "is open as text; pass its path"
+            )
+        with self.filesystem.open(self.path) as file:
+            unbuffered: Any = file
+            yield io.BufferedReader(unbuffered, 2**18) if isinstance(file, RandomAccess) else file
 
-    def size(self) -> int | None:
-        """None for a pipe."""
-        if self.path != STDIN and os.path.isdir(self.path):
-            return sum(path.stat().st_size for path in documents(self.path))
-        return None if self.is_pipe() else os.path.getsize(self.path)
+    def files(self) -> Iterator["Source"]:
+        """A folder's files, and those of its subfolders."""
+        for parts, entry in filesystem_of(self.path).walk(self.path):
+            yield Source(entry.path, "/".join(parts), self.path, self.label, entry.status)
 
-    def is_pipe(self) -> bool:
-        path = Path(self.path)
-        return self.path == STDIN or path.is_fifo() or path.is_char_device() or path.is_socket()
+    def documents(self) -> Iterator["Source"]:
+        """The files in the classes' folders."""
+        return (file for file in self.files() if "/" in file.relative)
+
+
+def documents(folder: str) -> Iterator[Path]:
+    """The files in the classes' folders, on this machine."""
+    return (Path(document.path) for document in Source(folder, "").documents())
 
 
 class Name(NamedTuple):
@@ -72,6 +131,7 @@ def parse_name(path: str) -> Name:
     >>> parse_name("web/part.0.JSONL.zst")
     Name(stem='web/part.0', format='jsonl', extension='.JSONL', compression='.zst')
     """
+    path = without_query(path)
     stem, compression = os.path.splitext(path)
     if compression.lower() not in CODECS:
         stem, compression = path, ""
@@ -79,79 +139,88 @@ def parse_name(path: str) -> Name:
     return Name(stem, _FORMATS.get(extension.lower()), extension, compression)
 
 
-def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    if folder.resolve() in above:  # A link back to a folder that holds it.
+def find_sources(paths: Paths, format: str | None) -> list[Source]:
+    """Expand folders and globs, in sorted order."""
+    is_single = isinstance(paths, str | os.PathLike) or hasattr(paths, "read")
+    given = [paths] if is_single else paths
+    if not isinstance(given, Iterable) or isinstance(given, bytes):
+        raise TypeError(f"expected a path or a list of paths, not {type(paths).__name__}")
+    sources = [source for path in given for source in _expand(as_path(path), format)]
+    if not sources:
+        raise ValueError("there are no files to read: the list of paths is empty")
+    return _named_apart(sources)
+
+
+def _expand(path: str, format: str | None) -> Iterator[Source]:
+    if path == STDIN or isinstance(path, OpenFile):
+        yield Source(path, "stdin" if path == STDIN else base_name(path))
         return
-    for path in sorted(folder.iterdir()):
-        if not _JUNK.fullmatch(path.name):
-            yield from _walk(path, (*above, folder.resolve())) if path.is_dir() else [path]
+    matches: list[Entry] = filesystem_of(path).match(path)
+    if not matches:
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), without_secrets(path))
+    for match in matches:
+        source = Source(match.path, base_name(match.path), listed=match.status)
+        yield from _in_folder(source, format) if source.is_folder() else [source]
 
 
-def documents(folder: str) -> Iterator[Path]:
-    """The files in the classes' folders."""
-    return (path for path in _walk(Path(folder)) if path.parent != Path(folder))
+def _in_folder(folder: Source, format: str | None) -> list[Source]:
+    files = list(folder.files())
+    shards = [file for file in files if not _NOT_SHARD.fullmatch(base_name(file.relative))]
+    has_documents = any("/" in file.relative for file in files)
+    if format == "folders" or (format is None and _holds_classes(shards)):
+        if has_documents:
+            name = filesystem_of(folder.path).resolve(without_secrets(folder.path))[-1]
+            return [folder._replace(relative=name, root=folder.path)]
+    elif shards:
+        return shards
+    problem = f"{shown(folder.path)}: the folder holds no files to read"
+    if has_documents:
+        problem += "; if its folders are classes, pass `format='folders'`"
+    raise FileNotFoundError(problem)
 
 
-def _holds_classes(folder: str, files: list[Path]) -> bool:
-    below = [path for path in files if path.parent != Path(folder)]
-    if not below or any(parse_name(path.name).format for path in files):
+def _holds_classes(files: list[Source]) -> bool:
+    """Whether a folder's files are texts in subfolders, and not shards of rows."""
+    below = [file for file in files if "/" in file.relative]
+    if not below or any(parse_name(file.relative).format for file in files):
         return False
-    with open_stream(str(below[0]), "latin-1") as stream:
+    with open_stream(below[0].path, "latin-1") as stream:
         if re.search(rb'\A\s*\{"|__label__', next(iter(stream), b"")):
             return False
-    if loose := next((path for path in files if path.parent == Path(folder)), None):
+    if loose := next((file for file in files if "/" not in file.relative), None):
         raise ValueError(
-            f"{shown(str(loose))} is in no class's folder; pass `format='folders'` to leave "
+            f"{shown(loose.path)} is in no class's folder; pass `format='folders'` to leave "
             "such files out, or `format='lines'` to read every file's lines"
         )
     return True
 
 
-def _in_folder(folder: str, format: str | None) -> list[Source]:
-    files = [path for path in _walk(Path(folder)) if not _NOT_SHARD.fullmatch(path.name)]
-    if format == "folders" or (format is None and _holds_classes(folder, files)):
-        if any(documents(folder)):
-            return [Source(folder, Path(folder).resolve().name, folder)]
-    elif files:
-        return [Source(str(file), str(file.relative_to(folder)), folder) for file in files]
-    problem = f"{shown(folder)}: the folder holds no files to read"
-    if any(documents(folder)):
-        problem += "; if its folders are classes, pass `format='folders'`"
-    raise FileNotFoundError(problem)
-
-
-def _expand(path: str, format: str | None) -> list[Source]:
-    if path == STDIN:
-        return [Source(STDIN, "stdin")]
-    if os.path.isdir(path):
-        return _in_folder(path, format)
-    if os.path.exists(path):
-        return [Source(path, os.path.basename(path))]
-    matches = sorted(glob.glob(os.path.expanduser(path), recursive=True))
-    if "**" in path:  # The files of the folders that match are matches too.
-        matches = [it for it in matches if not os.path.isdir(it)]
-    if not matches:
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-    return [source for match in matches for source in _expand(match, format)]
-
-
-def find_sources(paths: Paths, format: str | None) -> list[Source]:
-    """Expand folders and globs, in sorted order."""
-    given = [paths] if isinstance(paths, str | os.PathLike) else paths
-    if not isinstance(given, Iterable) or isinstance(given, bytes) or hasattr(given, "read"):
-        raise TypeError(f"expected a path or a list of paths, not {type(paths).__name__}")
-    sources = [source for path in given for source in _expand(os.fspath(path), format)]
-    if not sources:
-        raise ValueError("there are no files to read: the list of paths is empty")
-    # Names are relative to the deepest folder that holds everything, so that none collide.
-    files = [it for it in sources if it.path != STDIN]
-    homes = {os.path.abspath(it.root or os.path.dirname(it.path)) for it in files}
-    if len(homes) < 2:
+def _named_apart(sources: list[Source]) -> list[Source]:
+    """Make names relative to the deepest folder that holds everything, so that none collide."""
+    files = [source for source in sources if _has_folder(source)]
+    folders = {_parts(file.root) if file.root else _parts(file.path)[:-1] for file in files}
+    if len(folders) < 2:
         return sources
-    top = os.path.commonpath(list(homes))
+    levels = zip(*folders, strict=False)
+    # It is 0 for two drives, or for a disk and a store.
+    depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
     return [
-        it._replace(relative=str(PurePath(os.path.abspath(it.path)).relative_to(top)))
-        if it.path != STDIN
-        else it
-        for it in sources
+        source._replace(relative="/".join(filter(None, _parts(source.path)[depth:])))
+        if _has_folder(source)
+        else source
+        for source in sources
     ]
+
+
+def _has_folder(source: Source) -> bool:
+    return source.path != STDIN and not isinstance(source.path, OpenFile)
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    """The parts of an absolute path, with its drive or host as a name that a folder can have."""
+    if is_url(path):
+        scheme, *rest = filesystem_of(path).resolve(without_secrets(path))
+        names = [name for name in rest if name not in (".", "..")]
+        return scheme, *(host.replace(":", "_") for host in names[:1]), *names[1:]
+    anchor, *rest = PurePath(os.path.abspath(path)).parts
+    return re.sub(r"\W+", "_", anchor).strip("_"), *rest

@@ -2,23 +2,21 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from fastlin.io.batch import Request
-from fastlin.io.corpus import Corpus, options_of, shards, sources_of
+from fastlin.io.compression import CODECS
+from fastlin.io.corpus import Corpus, options_of, sources_of
+from fastlin.io.filesystems import filesystem_of
+from fastlin.io.filesystems.paths import is_url, shown
 from fastlin.io.jobs.records import Record, record_for
 from fastlin.io.options import OUTPUT_FORMATS, WriteOptions
 from fastlin.io.readers.formats import format_of
-from fastlin.io.sources import CODECS, Source, parse_name
-from fastlin.io.streams import STDIN, shown
+from fastlin.io.sources import Source, parse_name
 from fastlin.io.writers.tables import OutputFormat
 
 STDOUT = "-"
-_PARTIAL = re.compile(r"\.(.*)\.[0-9a-f]{8}\.partial", re.DOTALL)
 _UNWRITABLE = re.compile(r"\.(xlsx?|ods|arrow|feather|orc|avro|xml|html|pkl|xz|lz4|zip|tar)")
 
 
@@ -28,15 +26,18 @@ class Job(NamedTuple):
     corpus: Corpus
     path: str
     format: OutputFormat
+    input_sizes: list[int | None]  # As the run began.
     record: Record | None = None  # Only a folder's shards have one.
 
 
 def plan_jobs(corpus: Corpus, output: str, options: WriteOptions, fingerprint: str) -> list[Job]:
+    sources = [source.absolute() for source in sources_of(corpus)]
     if _names_one_file(output):
-        jobs = [_file_job(corpus, output, options)]
+        jobs = [_file_job(Corpus(sources, options_of(corpus)), output, options)]
     else:
-        folder = os.path.abspath(output)
-        jobs = [_shard_job(shard, folder, options, fingerprint) for shard in shards(corpus)]
+        folder = filesystem_of(output).absolute(output)
+        shards = [Corpus([source], options_of(corpus)) for source in sources]
+        jobs = [_shard_job(shard, folder, options, fingerprint) for shard in shards]
     if output != STDOUT:
         _refuse_overlap(sources_of(corpus), jobs)
     return jobs
@@ -48,7 +49,7 @@ def _names_one_file(output: str) -> bool:
         return True
     if not output:  # An unset shell variable must not mean the current folder.
         raise ValueError("the output's name is empty; give a file, a folder or -")
-    if os.path.exists(output):
+    if not is_url(output) and os.path.exists(output):
         return not os.path.isdir(output)
     name = parse_name(output)
     if _UNWRITABLE.fullmatch(name.extension.lower()):
@@ -64,14 +65,13 @@ def _file_job(corpus: Corpus, output: str, options: WriteOptions) -> Job:
     wanted = options.output_format or name.format or ("tsv" if name.is_txt else None)
     if name.format not in (None, wanted) or wanted not in (None, *OUTPUT_FORMATS):
         raise ValueError(f"{shown(output)}: end the name in .{options.output_format or 'jsonl'}")
-    path = output if output == STDOUT else os.path.abspath(output)
+    path = filesystem_of(output).absolute(output)
     input_format = _input_format(corpus)
     format = wanted or _closest_writable(input_format)
     if format == "parquet" and name.compression:
         raise ValueError(f"{shown(output)}: Parquet compresses itself; end the name in .parquet")
-    sources = [sources_of(shard)[0] for shard in shards(corpus)]
     output_format = _output_format(corpus, input_format, path, format, options)
-    return Job(Corpus(sources, options_of(corpus)), path, output_format)
+    return Job(corpus, path, output_format, [source.size() for source in sources_of(corpus)])
 
 
 def _shard_job(shard: Corpus, folder: str, options: WriteOptions, fingerprint: str) -> Job:
@@ -79,9 +79,10 @@ def _shard_job(shard: Corpus, folder: str, options: WriteOptions, fingerprint: s
     input_format = _input_format(shard)
     format = options.output_format or _closest_writable(input_format)
     name = _shard_name(source.relative, format)
-    path = os.path.join(folder, name)
+    path = filesystem_of(folder).join(folder, name)
     record = record_for(source, folder, name, settings=(fingerprint, options_of(shard), options))
-    return Job(shard, path, _output_format(shard, input_format, path, format, options), record)
+    output_format = _output_format(shard, input_format, path, format, options)
+    return Job(shard, path, output_format, [source.size()], record)
 
 
 def _shard_name(input_name: str, format: str) -> str:
@@ -110,55 +111,42 @@ def _output_format(
     corpus: Corpus, input_format: str | None, path: str, format: str, options: WriteOptions
 ) -> OutputFormat:
     first, *others = sources_of(corpus)
-    is_stream = path == STDOUT or Source(path, "").is_pipe()
+    is_on_disk = not is_url(path) and not filesystem_of(path).is_pipe(path)
     return OutputFormat(
         name=format,
         codec=CODECS.get(parse_name(path).compression.lower()),
         options=options,
         quoted=bool(options_of(corpus).quoted),
         fixed_columns=not others and input_format not in ("jsonl", None),
-        spill_folder=None if is_stream else os.path.dirname(path),
+        spill_folder=os.path.dirname(path) if is_on_disk else None,
         input_name="the input" if others else shown(first.path),
     )
 
 
-def _identity(path: str) -> tuple[int, int] | None:
-    """The same for every name of one file."""
-    with suppress(OSError):
-        status = os.fstat(0) if path == STDIN else os.stat(path)
-        return status.st_dev, status.st_ino
-    return None
-
-
 def _refuse_overlap(sources: list[Source], jobs: list[Job]) -> None:
-    inputs = {_identity(source.path) for source in sources} - {None}
-    roots = {Path(os.path.realpath(source.root)) for source in sources if source.root}
-    writers: dict[Path, Job] = {}
+    inputs = {source.filesystem.identity(source.path) for source in sources} - {None}
+    roots = {source.root for source in sources if source.root}
+    input_folders = {filesystem_of(root).resolve(root) for root in roots}
+    writers: dict[tuple[str, ...], Job] = {}
     for job in jobs:
-        real = Path(os.path.realpath(job.path))
-        if real.is_file() and _identity(job.path) in inputs:
+        filesystem = filesystem_of(job.path)
+        parts = filesystem.resolve(job.path)
+        if filesystem.identity(job.path) in inputs:
             raise ValueError(f"{shown(job.path)} is an input; choose another output")
-        if roots.intersection(real.parents):
+        if any(parts[:depth] in input_folders for depth in range(len(parts))):
             raise ValueError(
                 f"{shown(job.path)} is inside an input folder, where the next run would read it; "
                 "choose an output outside it"
             )
-        if real in writers:
-            names = f"{writers[real].format.input_name} and {job.format.input_name}"
+        if parts in writers:
+            names = f"{writers[parts].format.input_name} and {job.format.input_name}"
             raise ValueError(f"{names} would both be written to {shown(job.path)}; pass only one")
-        writers[real] = job
+        writers[parts] = job
 
 
 def prepare_outputs(jobs: Sequence[Job]) -> None:
-    """Make the folders, and clear the partial files that a killed run left for these outputs."""
+    """Make the folders, and clear what a killed run left of these outputs."""
     paths = [job.path for job in jobs if job.path != STDOUT]
     paths += [job.record.path for job in jobs if job.record]
-    names = defaultdict(set)
-    for path in paths:
-        real = Path(os.path.realpath(path))
-        names[real.parent].add(real.name[:100])
-    for folder, ours in names.items():
-        folder.mkdir(parents=True, exist_ok=True)
-        for partial in folder.glob(".*.partial"):
-            if (match := _PARTIAL.fullmatch(partial.name)) and match[1] in ours:
-                partial.unlink(missing_ok=True)
+    if paths:
+        filesystem_of(paths[0]).prepare(paths)

@@ -2,48 +2,49 @@
 
 import hashlib
 import json
-import os
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastlin import __version__
-from fastlin.atomic import replacing
-from fastlin.io.sources import Source, documents
+from fastlin.io.filesystems import filesystem_of
+from fastlin.io.filesystems.base import Status
+from fastlin.io.filesystems.paths import without_login
+from fastlin.io.sources import Source
+
+_MAX_BYTES = 2**20
 
 
 class Record(NamedTuple):
-    """A small JSON file for one shard: its key, the shard's size and time, and its summary."""
+    """A small JSON file for one shard: its key, the shard's size and version, and its summary."""
 
     path: str
     key: str  # A digest of all that shapes the shard.
 
-    def save(self, shard: os.stat_result, summary: Any) -> None:
-        with replacing(self.path) as file:
-            file.write(json.dumps([self.key, _stamp(shard), summary]).encode())
+    def save(self, shard: Status, summary: Any) -> None:
+        with filesystem_of(self.path).writing(self.path) as file:
+            file.write(json.dumps([self.key, [shard.size, shard.version], summary]).encode())
 
     def load(self, shard_path: str) -> Any:
         """The saved summary, or None if there is none, or the key or the shard has changed."""
+        filesystem = filesystem_of(self.path)
         with suppress(OSError, ValueError, TypeError):
-            key, stamp, summary = json.loads(Path(self.path).read_bytes())
-            if key == self.key and stamp == _stamp(os.stat(shard_path)):
+            with filesystem.stream(self.path) as file:
+                key, stamp, summary = json.loads(file.read(_MAX_BYTES))
+            shard = filesystem.status(shard_path)
+            if key == self.key and stamp == [shard.size, shard.version]:
                 return summary
         return None
 
 
 def record_for(source: Source, folder: str, shard_name: str, settings: object) -> Record | None:
-    """None for a pipe, which may hold something else next time."""
-    if source.is_pipe():
+    """None for an input, such as a pipe, of which nothing would tell that it has changed."""
+    files = source.documents() if source.is_folder() else [source]
+    inputs = [(without_login(file.path), file.status()) for file in files]
+    if any(status.version is None for _, status in inputs):
         return None
-    files = list(documents(source.path)) if os.path.isdir(source.path) else [Path(source.path)]
-    inputs = [(str(file), _stamp(file.stat())) for file in files]
     key = _digest((__version__, settings, inputs, source.label))
-    return Record(os.path.join(folder, ".fastlin", _digest(shard_name)), key)
+    return Record(filesystem_of(folder).join(folder, f".fastlin/{_digest(shard_name)}"), key)
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
-
-
-def _stamp(status: os.stat_result) -> list[int]:
-    return [status.st_size, status.st_mtime_ns]

@@ -10,18 +10,22 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from typing import BinaryIO, NamedTuple
 
-from fastlin.atomic import replacing
 from fastlin.io import arrays
 from fastlin.io.batch import Batch
-from fastlin.io.corpus import MAX_PROBLEMS, Corpus, ahead, batches, disk_size
+from fastlin.io.corpus import MAX_PROBLEMS, Corpus, ahead, batches, disk_size, sources_of
+from fastlin.io.filesystems import filesystem_of
+from fastlin.io.filesystems.local import status_from
+from fastlin.io.filesystems.paths import as_path, is_url
 from fastlin.io.jobs.plan import STDOUT, Job, plan_jobs, prepare_outputs
 from fastlin.io.options import WriteOptions
 from fastlin.io.writers.formats import write_rows
 from fastlin.io.writers.tables import Scored
 from fastlin.options import checked
+from fastlin.threads import imap
 
 __all__ = ["Job", "Scored", "Summary", "run_here", "run_job", "score_shards"]
 
+_REMOTE_LOOKUPS = 16  # At once, since each mostly waits.
 _ADDED_BYTES = 2**27  # Even when escaped, far below the 2 GiB of an Arrow column.
 
 
@@ -63,16 +67,20 @@ def score_shards(
     `fingerprint` stands for what `score_batch` does. A folder's shard is left as it is if the same
     input, options and fingerprint made it.
     """
-    jobs = plan_jobs(corpus, os.fspath(output), checked(options, WriteOptions), fingerprint)
+    output = as_path(output)
+    jobs = plan_jobs(corpus, output, checked(options, WriteOptions), fingerprint)
     prepare_outputs(jobs)
     reused, to_do = [], []
-    for job in jobs:
-        if summary := _earlier_summary(job):
+    earlier = imap(_earlier_summary, jobs, _REMOTE_LOOKUPS if is_url(output) else 1)
+    for job, summary in zip(jobs, earlier, strict=True):
+        if summary:
             reused.append(summary)
             if on_batch:
                 on_batch(summary.rows, disk_size(job.corpus) or 0)
         else:
             to_do.append(job)
+    if to_do and output != STDOUT:
+        filesystem_of(output).check_writable(to_do[0].path)
     written = run(to_do, score_batch) if run else run_here(to_do, score_batch, on_batch)
     return _total([*reused, *written])
 
@@ -97,10 +105,14 @@ def run_job(job: Job, score_batch: ScoreBatch, on_batch: OnBatch | None = None) 
     """Write one output."""
     if job.path == STDOUT:
         return _score_into(sys.stdout.buffer, job, score_batch, on_batch)
-    with replacing(job.path) as file:
+    filesystem = filesystem_of(job.path)
+    with filesystem.writing(job.path) as file:
         summary = _score_into(file, job, score_batch, on_batch)
-        if job.record:  # Before the shard takes its name, so that none that is finished lacks one.
-            job.record.save(os.fstat(file.fileno()), summary)
+        # A renamed file keeps its time. So the record can come first, and no shard lacks one.
+        if job.record and not is_url(job.path):
+            job.record.save(status_from(os.fstat(file.fileno())), summary)
+    if job.record and is_url(job.path):
+        job.record.save(filesystem.status(job.path), summary)
     return summary
 
 
@@ -120,11 +132,13 @@ def _score_into(
                 on_batch(batch.rows, batch.consumed)
 
     pairs = _scored_batches(corpus, score_batch)
-    if disk_size(corpus) is not None:
+    if not any(source.is_pipe() for source in sources_of(corpus)):
         pairs = ahead(pairs)
     with closing(pairs):
         write_rows(file, counted(pairs), job.format)
     file.flush()
+    for source, size in zip(sources_of(corpus), job.input_sizes, strict=True):
+        source.check_size(size)
     return Summary(corpus.rows, kept, corpus.skipped, corpus.problems, written=1, reused=0)
 
 

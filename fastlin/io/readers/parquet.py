@@ -3,7 +3,9 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from pathlib import PurePath
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import unquote
 
 import numpy as np
@@ -13,8 +15,11 @@ import pyarrow.parquet as pq
 
 from fastlin.io import arrays
 from fastlin.io.batch import Batch, Faults, Parsed, Request, decodes, joined
+from fastlin.io.filesystems import holder_of
+from fastlin.io.filesystems.paths import OpenFile, is_url, without_secrets
+from fastlin.io.filesystems.ranges import RangeReader
 from fastlin.io.readers.columns import choose, usual_label
-from fastlin.io.readers.row_groups import tables
+from fastlin.io.readers.row_groups import byte_ranges, tables
 from fastlin.io.streams import shown
 
 Keys = tuple[str, ...]
@@ -36,17 +41,32 @@ def nested(table: pa.Table, keys: Keys) -> pa.Array:
 
 
 def read_parquet(path: str, request: Request) -> Iterator[Parsed]:
-    with open(path, "rb"), pa.OSFile(os.fsencode(path)) as source:  # Python's errors name the file.
+    with ExitStack() as stack:
+        opened = stack.enter_context(holder_of(path).open(path))  # Python's errors name the file.
+        if isinstance(path, OpenFile) or is_url(path):
+            source = pa.PythonFile(opened, "r")
+        else:  # Arrow reads its own kind of file without the GIL.
+            source = stack.enter_context(pa.OSFile(os.fsencode(path)))
         try:
             file = pq.ParquetFile(
                 source, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
             )
-            yield from _read(file, source.size(), path, request)
+            yield from _read(file, opened, path, request)
         except MemoryError:  # Arrow's own is also an ArrowException.
             raise
         except (OSError, UnicodeError, KeyError, pa.ArrowException) as error:
+            if getattr(error, "filename", None):  # The network failed, not the data.
+                raise
             problem = f"the file is cut off, damaged or not Parquet ({str(error).strip()!r:.200})"
             raise OSError(f"{shown(path)}: {problem}; get it again, or check `format`") from None
+
+
+def _folders(path: str) -> list[str]:
+    """The names of the folders that hold a file, from the inside out."""
+    if isinstance(path, OpenFile):
+        return []
+    parts = without_secrets(path).split("/") if is_url(path) else Path(os.path.abspath(path)).parts
+    return list(reversed(parts[:-1]))
 
 
 def _partition(path: str, stored: list[str], request: Request) -> dict[str, str | None]:
@@ -55,8 +75,8 @@ def _partition(path: str, stored: list[str], request: Request) -> dict[str, str 
     wanted = "label" if asked is None else str(asked).casefold()
     if wanted in map(str.casefold, stored):
         return {}
-    for folder in PurePath(os.path.abspath(path)).parents:
-        key, equals, value = (unquote(os.fsencode(it)) for it in folder.name.partition("="))
+    for folder in _folders(path):
+        key, equals, value = (unquote(os.fsencode(it)) for it in folder.partition("="))
         if equals and key.casefold() == wanted:
             if asked is not None or not (rival := usual_label(stored)):
                 return {key: None if value == _NULL_PARTITION else value}
@@ -66,15 +86,19 @@ def _partition(path: str, stored: list[str], request: Request) -> dict[str, str 
     return {}
 
 
-def _read(file: pq.ParquetFile, size: int, path: str, request: Request) -> Iterator[Parsed]:
+def _read(file: pq.ParquetFile, opened: BinaryIO, path: str, request: Request) -> Iterator[Parsed]:
     name = shown(path)
     moved = _partition(path, file.schema_arrow.names, request)
     keys = [*leaves(file.schema_arrow), *((key,) for key in moved)]
     texts, label = choose([".".join(it) for it in keys], request, name)
     used = [keys[i][0] for i in [*texts, label] if i is not None and keys[i][0] not in moved]
+    columns = None if request.columns else list(dict.fromkeys(used))
+    size = opened.seek(0, os.SEEK_END)
+    if isinstance(opened, RangeReader):
+        opened.expect(byte_ranges(file, columns))
     done = 0
     total = file.metadata.num_rows
-    for table in tables(file, None if request.columns else list(dict.fromkeys(used)), name):
+    for table in tables(file, columns, name):
         places = done + 1 + np.arange(len(table))
         done += len(table)
         faults: Faults = {}

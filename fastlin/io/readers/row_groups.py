@@ -33,6 +33,18 @@ def tables(file: pq.ParquetFile, columns: list[str] | None, name: str) -> Iterat
         yield pa.Table.from_batches(held) if held else _unviewed(file.schema_arrow).empty_table()
 
 
+def byte_ranges(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[tuple[int, int]]:
+    """Where these columns lie in the file, in every row group."""
+    paths = file.reader.column_paths
+    leaves = [i for i, path in enumerate(paths) if columns is None or path[0] in columns]
+    for group in range(file.num_row_groups):
+        for chunk in map(file.metadata.row_group(group).column, leaves):
+            start = min(
+                filter(None, [chunk.dictionary_page_offset, chunk.data_page_offset]), default=0
+            )
+            yield start, start + chunk.total_compressed_size
+
+
 def _parts(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[Sized]:
     """Each row group's rows, a step at a time, with their size in memory.
 

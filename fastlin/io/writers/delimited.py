@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from fastlin.io import arrays
 from fastlin.io.writers.tables import OutputBatch, OutputFormat, free_name
-from fastlin.io.writers.values import concatenate, plain_text
+from fastlin.io.writers.values import Values, concatenate, plain_text
 
+_MAX_CELLS = 2**24  # At a time: a small batch of JSONL can have thousands of columns.
 _FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[-+]?((\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?|inf)$"
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
@@ -25,16 +26,24 @@ def delimited_lines(batches: Iterable[OutputBatch], format: OutputFormat) -> Ite
         for name in batch.scores:
             names.append(free_name(name, names))
         if number == 0:
-            yield _lines([pa.array([name]) for name in names], names, format)
-        columns = [values.array for _, values in batch.inputs]
-        columns += map(plain_text, batch.scores.values())
-        yield _lines(columns, names, format)
+            header = [_cells(pa.array([name]), name, format) for name in names]
+            yield _lines(header, format)
+        columns = [values for _, values in batch.inputs]
+        columns += [Values(plain_text(values)) for values in batch.scores.values()]
+        columns = [
+            values._replace(array=_cells(values.array, name, format))
+            for values, name in zip(columns, names, strict=True)
+        ]
+        step = max(1, _MAX_CELLS // len(columns))
+        for start in range(0, batch.rows, step):
+            stop = min(start + step, batch.rows)
+            yield _lines([values.dense(start, stop).array for values in columns], format)
 
 
-def _lines(columns: list[pa.Array], names: list[str], format: OutputFormat) -> pa.Array:
-    cells = [_cells(texts, name, format) for texts, name in zip(columns, names, strict=True)]
-    cells[-1] = concatenate(cells[-1], "\n")
-    return pc.binary_join_element_wise(*cells, _SEPARATORS[format.name])
+def _lines(columns: list[pa.Array], format: OutputFormat) -> pa.Array:
+    last = concatenate(columns[-1], "\n")
+    separator = _SEPARATORS[format.name]
+    return pc.binary_join_element_wise(*columns[:-1], last, separator, null_handling="replace")
 
 
 def _cells(texts: pa.Array, name: str, format: OutputFormat) -> pa.Array:

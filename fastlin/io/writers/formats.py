@@ -1,18 +1,14 @@
 """Which writer an output needs."""
 
-import bz2
-import gzip
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, BinaryIO
-
-import pyarrow as pa
+from typing import BinaryIO
 
 from fastlin.io import arrays
 from fastlin.io.batch import Batch
+from fastlin.io.compression import compressing
 from fastlin.io.writers.delimited import delimited_lines
 from fastlin.io.writers.jsonl import json_lines
-from fastlin.io.writers.parquet import KeptOpen, write_parquet
+from fastlin.io.writers.parquet import write_parquet
 from fastlin.io.writers.schema import with_common_schema
 from fastlin.io.writers.tables import ColumnSelector, OutputBatch, OutputFormat, Scored
 from fastlin.io.writers.values import Values, plain_text, typed
@@ -27,7 +23,7 @@ def write_rows(file: BinaryIO, pairs: Iterable[tuple[Batch, Scored]], format: Ou
         batches_of_lines = json_lines(pairs, format)
     else:
         batches_of_lines = delimited_lines(_table_batches(pairs, format), format)
-    with _compressing(file, format.codec) as sink:
+    with compressing(file, format.codec) as sink:
         for lines in batches_of_lines:
             sink.write(arrays.content(lines))
             file.flush()
@@ -44,13 +40,4 @@ def _table_batches(
 
 
 def _as_text(values: Values) -> Values:
-    return Values(plain_text(values))
-
-
-def _compressing(file: BinaryIO, codec: str | None) -> AbstractContextManager[Any]:
-    if codec == "gzip":  # Arrow's is fixed at level 9, which is several times slower.
-        return gzip.GzipFile("", "wb", 3, file, mtime=0)
-    if codec == "bz2":
-        return bz2.BZ2File(file, "wb")
-    sink: AbstractContextManager[Any] = nullcontext(file)
-    return pa.CompressedOutputStream(KeptOpen(file), codec) if codec else sink
+    return values._replace(array=plain_text(values), is_json=False)

@@ -26,7 +26,7 @@ def json_lines(pairs: Iterable[tuple[Batch, Scored]], format: OutputFormat) -> I
         if batch.rows == 0:
             continue
         if batch.objects is None or format.options.columns is not None:
-            yield json_objects(selector.select(batch, scored).columns(), end="}\n")
+            yield json_objects(selector.select(batch, scored).dense().columns(), end="}\n")
             continue
         taken = _FieldNames(batch.objects)
         if clashes := [name for name in score_names if name in taken]:

@@ -1,18 +1,20 @@
 """Scored rows as Parquet."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from itertools import chain
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 
 from fastlin.io.writers.tables import OutputBatch
+from fastlin.io.writers.values import Values
 
 _ROW_GROUP_BYTES = 2**25
 
 
-class KeptOpen(io.RawIOBase):
+class _KeptOpen(io.RawIOBase):
     """Arrow closes the file that it writes to; this one is its owner's to close."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -32,9 +34,11 @@ def write_parquet(file: BinaryIO, batches: Iterable[OutputBatch]) -> None:
     first = next(tables)
     row_group: list[pa.Table] = []
     size = 0
-    with pq.ParquetWriter(KeptOpen(file), first.schema, compression="zstd") as writer:
+    with pq.ParquetWriter(
+        _KeptOpen(file), first.schema, compression="zstd", write_page_checksum=True
+    ) as writer:
         for table in chain([first], tables):
-            row_group.append(table.cast(first.schema))
+            row_group.append(table if table.schema == first.schema else table.cast(first.schema))
             size += row_group[-1].nbytes
             if size >= _ROW_GROUP_BYTES:
                 writer.write_table(pa.concat_tables(row_group))
@@ -45,4 +49,18 @@ def write_parquet(file: BinaryIO, batches: Iterable[OutputBatch]) -> None:
 
 
 def _table(batch: OutputBatch) -> pa.Table:
-    return pa.table({name: values.array for name, values in batch.columns().items()})
+    nulls = cache(partial(pa.nulls, batch.rows))
+    return pa.table({name: _column(values, nulls) for name, values in batch.columns().items()})
+
+
+def _column(values: Values, nulls: Callable[[pa.DataType], pa.Array]) -> pa.ChunkedArray:
+    """A sparse column's gaps are views of one array of nulls, so that they take no memory."""
+    if values.sparse_rows is None:
+        return pa.chunked_array([values.array])
+    gaps = nulls(values.array.type)
+    chunks = []
+    done = 0
+    for index, row in enumerate(values.sparse_rows.tolist()):
+        chunks += [gaps.slice(done, row - done), values.array.slice(index, 1)]
+        done = row + 1
+    return pa.chunked_array([*chunks, gaps.slice(done)])

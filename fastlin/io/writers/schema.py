@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from fastlin.io.readers.fields import MAX_COLUMNS
 from fastlin.io.writers.tables import OutputBatch, with_distinct_names
-from fastlin.io.writers.values import Values, json_text
+from fastlin.io.writers.values import ABSENT, Values, fits_parquet, json_text
 
 ColumnType: TypeAlias = pa.DataType | None  # None is JSON text, which can hold any value.
 
@@ -52,7 +52,8 @@ def _common_type(types: set[ColumnType]) -> ColumnType:
         return next(iter(types))
     with suppress(pa.ArrowException):
         schemas = [pa.schema([("", each)]) for each in sorted(types, key=str)]
-        return pa.unify_schemas(schemas, promote_options="permissive")[0].type
+        common = pa.unify_schemas(schemas, promote_options="permissive")[0].type
+        return common if fits_parquet(common) else None
     return None
 
 
@@ -68,12 +69,13 @@ def _holds(column_type: ColumnType, values: Values) -> bool:
 
 def _conformed(batch: OutputBatch, schema: dict[str, ColumnType]) -> OutputBatch:
     present = dict(batch.inputs)
-    absent = Values(pa.nulls(batch.rows))
-    inputs = [(name, _cast(present.get(name, absent), schema[name])) for name in schema]
+    inputs = [(name, _cast(present.get(name, ABSENT), schema[name])) for name in schema]
     return batch._replace(inputs=inputs)
 
 
 def _cast(values: Values, column_type: ColumnType) -> Values:
     if column_type is None:
-        return Values(json_text(values), is_json=True)
-    return Values(values.array.cast(column_type))
+        return values._replace(array=json_text(values), is_json=True)
+    if values.array.type == column_type:
+        return values
+    return values._replace(array=values.array.cast(column_type))

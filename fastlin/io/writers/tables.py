@@ -4,14 +4,16 @@ from collections.abc import Callable, Container, Iterable
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from fastlin.io import arrays
 from fastlin.io.arrays import Mask
 from fastlin.io.batch import Batch
 from fastlin.io.options import WriteOptions, listed
 from fastlin.io.readers.columns import locate
 from fastlin.io.readers.fields import MAX_COLUMNS
-from fastlin.io.writers.values import Values, json_columns
+from fastlin.io.writers.values import ABSENT, Values, json_columns
 
 NamedColumns = list[tuple[str, Values]]  # In CSV, two may have one name.
 
@@ -52,9 +54,21 @@ class OutputBatch(NamedTuple):
         return self._replace(inputs=[(name, function(values)) for name, values in self.inputs])
 
     def where(self, keep: Mask) -> "OutputBatch":
-        inputs = [(name, values.where(keep)) for name, values in self.inputs]
-        scores = {name: values.where(keep) for name, values in self.scores.items()}
-        return OutputBatch(inputs, scores)
+        mask = arrays.to_arrow(keep)
+        new_rows = np.cumsum(keep) - 1
+
+        def filtered(values: Values) -> Values:
+            if values.sparse_rows is None:
+                return values._replace(array=values.array.filter(mask))
+            is_kept = keep[values.sparse_rows]
+            array = values.array.filter(arrays.to_arrow(is_kept))
+            return values._replace(array=array, sparse_rows=new_rows[values.sparse_rows[is_kept]])
+
+        scores = {name: filtered(values) for name, values in self.scores.items()}
+        return self.map_inputs(filtered)._replace(scores=scores)
+
+    def dense(self) -> "OutputBatch":
+        return self.map_inputs(lambda values: values.dense(0, self.rows))
 
 
 def free_name(name: str, taken: Container[str]) -> str:
@@ -92,13 +106,12 @@ class ColumnSelector:
         if self._wanted is None or not columns:
             return columns
         dotted_names = self._names or [str(column) for column in self._wanted]
-        found = with_distinct_names(_with_nested(columns, dotted_names))
+        found = with_distinct_names(_with_nested(columns, dotted_names, batch.rows))
         if self._names is None:
             names = list(found)
             places = [locate(column, names, "columns", self._input_name) for column in self._wanted]
             self._names = [names[place] for place in dict.fromkeys(places)]
-        absent = Values(pa.nulls(batch.rows))
-        return [(name, found.get(name, absent)) for name in self._names]
+        return [(name, found.get(name, ABSENT)) for name in self._names]
 
 
 def _all_columns(batch: Batch) -> NamedColumns:
@@ -120,10 +133,11 @@ def _fields(values: Values) -> NamedColumns:
     return []
 
 
-def _with_nested(columns: NamedColumns, dotted_names: list[str]) -> NamedColumns:
+def _with_nested(columns: NamedColumns, dotted_names: list[str], rows: int) -> NamedColumns:
     """Add the fields of each column that a name such as `meta.url` goes through."""
     found = list(columns)
     for name, values in found:  # It also visits those that it adds.
         if any(dotted.casefold().startswith(f"{name.casefold()}.") for dotted in dotted_names):
-            found += [(f"{name}.{field}", inner) for field, inner in _fields(values)]
+            fields = _fields(values.dense(0, rows))
+            found += [(f"{name}.{field}", inner) for field, inner in fields]
     return found

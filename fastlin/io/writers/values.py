@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -12,13 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastlin.io import arrays
-from fastlin.io.arrays import Mask
+from fastlin.io.arrays import Ints
 
 _ESCAPES = {"\\": r"\\", '"': r"\"", "\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _MEMBER = re.compile(r'\s*[{,]\s*("(?:[^"\\]++|\\.)*+")\s*:\s*')
 _DECODER = json.JSONDecoder(parse_int=float)  # It only finds where values end.
 _MAX_TYPE_DEPTH = 16
 _MAX_TYPE_FIELDS = 1000
+_SPARSE_RATIO = 32  # A field is sparse if fewer than one row in this many has it.
 
 
 class Values(NamedTuple):
@@ -26,9 +28,21 @@ class Values(NamedTuple):
 
     array: pa.Array
     is_json: bool = False
+    # Of a field that few rows have, `array` holds only those rows' values. These are the rows.
+    sparse_rows: Ints | None = None
 
-    def where(self, keep: Mask) -> "Values":
-        return self._replace(array=self.array.filter(arrays.to_arrow(keep)))
+    def dense(self, start: int, stop: int) -> "Values":
+        """A value or a null for each of these rows."""
+        if self.sparse_rows is None:
+            return self._replace(array=self.array[start:stop])
+        first, last = np.searchsorted(self.sparse_rows, [start, stop])
+        indices = np.full(stop - start, last - first)  # The null that is appended.
+        indices[self.sparse_rows[first:last] - start] = np.arange(last - first)
+        choices = pa.concat_arrays([self.array[first:last], pa.nulls(1, self.array.type)])
+        return Values(choices.take(arrays.to_arrow(indices)), self.is_json)
+
+
+ABSENT = Values(pa.nulls(0), sparse_rows=np.zeros(0, np.int64))
 
 
 def concatenate(*parts: pa.Array | str) -> pa.Array:
@@ -139,12 +153,26 @@ def members(line: str) -> Iterator[tuple[str, str]]:
 
 
 def json_columns(objects: pa.Array, limit: int) -> dict[str, Values]:
+    """A column for each field of the objects. The work follows their size, not rows × fields."""
     rows = [dict(members(line or "")) for line in objects.to_pylist()]
-    names = dict.fromkeys(name for row in rows for name in row)
-    if len(names) > limit:
+    counts = Counter(name for row in rows for name in row)
+    if len(counts) > limit:
         raise ValueError(f"the rows have over {limit:,} different fields; write them as JSONL")
-    cells = {it: [None if (v := row.get(it)) == "null" else v for row in rows] for it in names}
-    return {name: Values(pa.array(it, pa.string()), is_json=True) for name, it in cells.items()}
+    sparse: dict[str, list[int]] = {
+        name: [] for name, count in counts.items() if count * _SPARSE_RATIO < len(rows)
+    }
+    for number, row in enumerate(rows if sparse else ()):
+        for name in row:
+            if name in sparse:
+                sparse[name].append(number)
+    columns = {}
+    for name in counts:
+        numbers = sparse.get(name)
+        holders = rows if numbers is None else [rows[number] for number in numbers]
+        cells = [None if (cell := row.get(name)) == "null" else cell for row in holders]
+        sparse_rows = None if numbers is None else np.array(numbers)
+        columns[name] = Values(pa.array(cells, pa.string()), is_json=True, sparse_rows=sparse_rows)
+    return columns
 
 
 def _same(typed: Any, value: Any) -> bool:
@@ -158,23 +186,31 @@ def _same(typed: Any, value: Any) -> bool:
     return bool(equal) and isinstance(typed, bool) == isinstance(value, bool)
 
 
-def _fits_parquet(kind: pa.DataType, depth: int = 0) -> bool:
-    below = [kind.field(i).type for i in range(kind.num_fields)]
-    if depth > _MAX_TYPE_DEPTH or len(below) > _MAX_TYPE_FIELDS or kind == pa.struct([]):
+def fits_parquet(kind: pa.DataType, max_fields: int = _MAX_TYPE_FIELDS, depth: int = 0) -> bool:
+    if depth > _MAX_TYPE_DEPTH or kind.num_fields > max_fields or kind == pa.struct([]):
         return False
-    return all(_fits_parquet(inner, depth + 1) for inner in below)
+    inner_types = (kind.field(i).type for i in range(kind.num_fields))
+    return all(fits_parquet(inner, max_fields, depth + 1) for inner in inner_types)
+
+
+def _max_fields(text: str) -> int:
+    """A struct has a cell for every field in every object, even if each has keys of its own."""
+    bytes_per_object = len(text) // max(text.count("{"), 1)
+    return min(max(100, 4 * bytes_per_object), _MAX_TYPE_FIELDS)
 
 
 def typed(values: Values) -> Values:
     """A column of JSON text in an Arrow type, if one holds every value."""
     if not values.is_json:
         return values
+    if len(values.array) == 0:
+        return values._replace(array=pa.nulls(0), is_json=False)
     with suppress(pa.ArrowException, OverflowError, ValueError, TypeError):
-        items = json.loads(f"[{','.join(values.array.fill_null('null').to_pylist())}]")
-        if not items:
-            return Values(pa.nulls(0))
-        if _fits_parquet(pa.infer_type(items)):
+        text = ",".join(cell or "null" for cell in values.array.to_pylist())
+        items = json.loads(f"[{text}]")
+        max_fields = _max_fields(text) if len(items) > _MAX_TYPE_FIELDS else _MAX_TYPE_FIELDS
+        if fits_parquet(pa.infer_type(items), max_fields):
             array = pa.array(items)
             if isinstance(array, pa.Array) and _same(array.to_pylist(), items):
-                return Values(array)
+                return values._replace(array=array, is_json=False)
     return values
