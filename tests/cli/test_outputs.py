@@ -9,6 +9,7 @@ from corpora import command, run, topics, write_jsonl
 
 import fastlin
 from fastlin.atomic import replacing
+from fastlin.cli.inputs import check_output
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +59,41 @@ def test_a_pipe_named_by_its_descriptor(tmp_path):
         with open(writer, "wb"), replacing(f"/dev/fd/{writer}") as file:
             file.write(b"rows")
         assert pipe.read() == b"rows"
+
+
+def in_shell(line):
+    """`fastlin` and these words, which may redirect."""
+    words = ["sh", "-c", f'"$@" {line}', "sh", *command()]
+    done = subprocess.run(words, capture_output=True, text=True, timeout=200)
+    return done.returncode, done.stderr.splitlines()[-1:]
+
+
+def test_a_file_that_the_shell_opened_is_an_input_too(tmp_path):
+    before = (tmp_path / "rows.jsonl").read_bytes()
+    status, [message] = in_shell("train - -o rows.jsonl < rows.jsonl")
+    assert (status, "rows.jsonl is also an input" in message) == (1, True)
+    status, [message] = in_shell("predict model rows.jsonl -o - >> rows.jsonl")
+    assert (status, "a file that is an input" in message) == (1, True)
+    assert (tmp_path / "rows.jsonl").read_bytes() == before
+
+
+def test_a_text_in_a_folder_of_classes_is_an_input(tmp_path):
+    (tmp_path / "mail/spam").mkdir(parents=True)
+    (tmp_path / "mail/spam/1.txt").write_text("buy")
+    with pytest.raises(ValueError, match="is also an input"):
+        check_output("mail/spam/1.txt", fastlin.read("mail"))
+
+
+@pytest.mark.parametrize("streams", ["<&- >&- 2>&-", "2< model"])
+def test_closed_streams_lose_no_model(streams, tmp_path):
+    with open("rows.jsonl", "a") as file:
+        file.write("a bad row, which gets a warning\n")
+    assert in_shell(f"train rows.jsonl --skip-bad-rows -o new {streams}") == (0, [])
+    assert list(fastlin.load("new").classes_) == ["class0", "class1", "class2"]
+
+
+@pytest.mark.parametrize(
+    ("line", "name"), [("predict model <&-", "input"), ("predict model rows.jsonl >&-", "output")]
+)
+def test_a_closed_stream_that_is_needed_is_named(line, name):
+    assert in_shell(line) == (1, [f"error: standard {name} is closed"])

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from cluster_corpora import make_rows
+from mock_stores import mock_s3, put, stored
 
 import fastlin
 from fastlin.cluster import evaluate_on, runner
@@ -101,3 +102,24 @@ def test_the_command_line(client, sorted_shards, tmp_path):
     expected = count_corpus(fastlin.load(saved), fastlin.read(sorted_shards)).accuracy
     assert run("test", saved, sorted_shards)["accuracy"] == expected
     assert run("predict", saved, sorted_shards, "-o", tmp_path / "out")["written"] == 6
+
+
+def test_workers_need_no_shared_disk(client, model, sorted_shards, tmp_path):
+    def update_environment(changes):
+        before = {name: os.environ.pop(name, None) for name in changes}
+        os.environ.update({name: value for name, value in changes.items() if value is not None})
+        return before
+
+    with mock_s3() as s3:
+        before = client.run(update_environment, s3.environment)
+        try:
+            for name, content in outputs(sorted_shards).items():
+                put(f"in/{name}", content)
+            summary = score("s3://bucket/in", "s3://bucket/out", labeller(model), runner(client))
+            evaluation = evaluate_on(client, model, fastlin.read("s3://bucket/in"))
+            assert score("s3://bucket/in", "s3://bucket/out", None, runner(client)).reused == 6
+        finally:
+            client.run(update_environment, before.popitem()[1])
+        assert summary == score(sorted_shards, tmp_path, labeller(model), run_here)
+        assert {f"out/{k}": v for k, v in outputs(tmp_path).items()}.items() <= stored().items()
+    assert evaluation.summary() == count_corpus(model, fastlin.read(sorted_shards)).summary()

@@ -13,6 +13,7 @@ from fastlin import read
 from fastlin.io import streams
 from fastlin.io.jobs.shards import Scored, score_shards
 from fastlin.io.options import WriteOptions
+from fastlin.io.writers import delimited
 
 SCORES = {"predicted_label": "x", "probability": 0.25}
 AWKWARD = ['say "hi", ok', "two\nlines\r\n", "tab\t\\", "\x00\x1b[0m\u2028é😀", "007", " a;b "]
@@ -221,3 +222,48 @@ def test_formats_without_columns():
     assert parsed(convert("a.txt", "__label__a b\n", "b.jsonl")) == [
         {"label": ["a"], "text": "b"} | SCORES
     ]
+
+
+@pytest.mark.parametrize("output", ["b.parquet", "b.csv", "b.jsonl"])
+@pytest.mark.parametrize("piece", [2**11, 2**22])
+def test_fields_that_few_rows_have(output, piece, monkeypatch):
+    monkeypatch.setattr(streams, "PIECE_BYTES", piece)
+    monkeypatch.setattr(streams, "HEAD_BYTES", piece)
+    monkeypatch.setattr(delimited, "_MAX_CELLS", 5000)
+    rows = [{"text": str(n), f"k{n % 70}": n if n % 70 % 2 else f"={n},"} for n in range(200)]
+    rows[0]["m"], rows[4]["m"] = {"a": 1}, {"a": 2}
+
+    def keep_most(batch):
+        numbers = np.array(batch.texts.to_pylist(), int)
+        return constant(batch)._replace(keep=numbers % 3 > 0)
+
+    columns = ["text", "k0", "k1", "m.a"] if output == "b.jsonl" else None
+    found = convert("a.jsonl", jsonl(rows), output, scorer=keep_most, columns=columns)
+    kept = [row | SCORES for n, row in enumerate(rows) if n % 3]
+    if output == "b.csv":
+        found = list(csv.DictReader(found.splitlines()))
+        spelled = [{k: json.dumps(v).strip('"') for k, v in row.items()} for row in kept]
+        kept = [{k: "'" + v if v[0] == "=" else v for k, v in row.items()} for row in spelled]
+    elif output == "b.jsonl":
+        found = parsed(found)
+        kept[2]["m.a"] = 2
+        kept = [{k: v for k, v in row.items() if k in [*columns, *SCORES]} for row in kept]
+    assert [{k: v for k, v in row.items() if v not in (None, "")} for row in found] == kept
+
+
+def test_a_new_key_in_each_row_takes_no_cell_in_every_row(monkeypatch):
+    sizes, write_table = [], pq.ParquetWriter.write_table
+
+    def measured(writer, table):
+        sizes.append(table.get_total_buffer_size())
+        write_table(writer, table)
+
+    monkeypatch.setattr(pq.ParquetWriter, "write_table", measured)
+    rows = [{"text": "a", f"k{n}": n} for n in range(500)]
+    assert convert("a.jsonl", jsonl(rows), "b.parquet")[499]["k499"] == 499
+    assert 0 < sum(sizes) < 500 * 200  # A cell for each would take 500 * 4000.
+
+
+def test_objects_with_keys_of_their_own_stay_json():
+    rows = [{"text": "a", "m": {f"k{n % 900}": n}} for n in range(2000)]
+    assert convert("a.jsonl", jsonl(rows), "b.parquet")[-1]["m"] == '{"k199": 1999}'
