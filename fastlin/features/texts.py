@@ -15,6 +15,7 @@ from fastlin.kernels.text.strings import join_texts, locate_strings, measure_str
 MAX_TEXT_BYTES = 2**28
 _CHUNK_COST = 1_400_000  # Bytes in a chunk: a few milliseconds of work.
 _ROW_COST = 350  # What a row costs beside its bytes.
+_INLINE_BYTES = 12  # An Arrow string view holds a text up to this size itself.
 
 
 class Utf8(NamedTuple):
@@ -112,20 +113,20 @@ def _arrow_chunks(column: Any, batch: int) -> Iterator[Chunk]:
             continue
         array = _decoded(array)
         if array.type in (pa.string(), pa.large_string()) and not array.null_count:
-            yield from _buffer_chunks(array, batch, first)
+            yield from _located_chunks(_locate_offsets(array), batch, first)
+        elif array.type == pa.string_view() and not array.null_count:
+            yield from _located_chunks(_locate_views(array), batch, first)
         else:  # Python's values are either strings after all, or show which row is at fault.
             yield from _string_chunks(array.to_pylist(), batch, first)
         first += len(array)
 
 
 def _decoded(array: Any) -> Any:
-    """An Arrow array without its extension type, dictionary, run-end encoding or views."""
+    """An Arrow array without its extension type, dictionary or run-end encoding."""
     import pyarrow as pa
 
     if isinstance(array, pa.ExtensionArray):
         return _decoded(array.storage)
-    if pa.types.is_string_view(array.type):
-        return array.cast(pa.large_string())
     if pa.types.is_dictionary(array.type):
         values = _decoded(array.dictionary)
         indices = array.indices
@@ -135,13 +136,14 @@ def _decoded(array: Any) -> Any:
         indices = np.searchsorted(array.run_ends.to_numpy(), rows, "right")
     else:
         return array
-    if pa.types.is_string(values.type):  # Repeated, they may pass a plain array's 2 GiB.
+    # Repeated, plain strings may pass an array's 2 GiB. Arrow can't `take` views.
+    if values.type in (pa.string(), pa.string_view()):
         values = values.cast(pa.large_string())
     return values.take(indices)
 
 
-def _buffer_chunks(array: Any, batch: int, first: int) -> Iterator[Chunk]:
-    """Chunks that point into an Arrow array of strings with no nulls."""
+def _locate_offsets(array: Any) -> Utf8:
+    """Point into an Arrow array of strings with no nulls."""
     _, bounds, content = array.buffers()
     width = np.int32 if array.type == "string" else np.int64
     offsets = np.frombuffer(bounds, width, array.offset + len(array) + 1)[array.offset :]
@@ -149,10 +151,34 @@ def _buffer_chunks(array: Any, batch: int, first: int) -> Iterator[Chunk]:
     sizes = np.diff(offsets).astype(np.int64)
     if offsets.min() < 0 or sizes.min() < 0 or offsets[-1] > len(data):
         raise ValueError("the Arrow column is damaged: its offsets don't fit its data")
-    addresses = offsets.astype(np.int64) + data.ctypes.data
-    for start, stop in _cuts(sizes, first, batch):
-        texts = Utf8(addresses[start:stop], sizes[start:stop], data)
-        yield Chunk(first + start, stop - start, texts)
+    return Utf8(offsets[:-1].astype(np.int64) + data.ctypes.data, sizes, data)
+
+
+def _locate_views(array: Any) -> Utf8:
+    """The same for string views, which Polars uses.
+
+    A view is four int32: the size, and then a short text itself, or a prefix, a buffer's number
+    and an offset into that buffer.
+    """
+    _, packed, *contents = array.buffers()
+    views = np.frombuffer(packed, np.int32, 4 * len(array), 16 * array.offset).reshape(-1, 4)
+    sizes = views[:, 0].astype(np.int64)
+    addresses = views[:, 1:].ctypes.data + 16 * np.arange(len(views), dtype=np.int64)
+    outside = np.flatnonzero(sizes > _INLINE_BYTES)
+    numbers, offsets = views[outside, 2], views[outside, 3]
+    starts = np.array([it.address if it else 0 for it in contents], np.int64)
+    lengths = np.array([it.size if it else 0 for it in contents], np.int64)
+    named = ((numbers >= 0) & (numbers < len(contents)) & (offsets >= 0)).all()
+    if not named or sizes.min() < 0 or (offsets + sizes[outside] > lengths[numbers]).any():
+        raise ValueError("the Arrow column is damaged: its views don't fit its data")
+    addresses[outside] = starts[numbers] + offsets
+    return Utf8(addresses, sizes, array)
+
+
+def _located_chunks(texts: Utf8, batch: int, first: int) -> Iterator[Chunk]:
+    for start, stop in _cuts(texts.sizes, first, batch):
+        part = Utf8(texts.addresses[start:stop], texts.sizes[start:stop], texts.owner)
+        yield Chunk(first + start, stop - start, part)
 
 
 def check_column(texts: Any) -> None:

@@ -1,12 +1,15 @@
 """However Arrow encodes a column, it gives what a list of its values gives."""
 
+import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
 from fastlin import TextHasher
 from fastlin.dataset.labels import code_labels
+from fastlin.features.texts import chunks
 
 TEXTS = ['"a b"', '"a b"', '"é"', '"c"', '"c"', '"c"', '"a b"']
 
@@ -28,6 +31,7 @@ def union(values):
 
 
 ENCODINGS = {
+    "views": lambda values: pa.array(values, pa.string_view()),
     "runs": runs_of(lambda values: values),
     "runs of views": runs_of(lambda values: values.cast(pa.string_view())),
     "runs of a dictionary": runs_of(pc.dictionary_encode),
@@ -75,3 +79,24 @@ def test_a_null_names_its_row(encode):
 def test_numbers_are_not_texts(name):
     with pytest.raises(TypeError, match="row 0 is int, not str"):
         TextHasher().transform(ENCODINGS[name]([1, 1, 2]))
+
+
+def test_views_of_every_size_in_several_buffers_are_read_where_they_lie():
+    short = [("ab c" * 9)[:size] for size in range(30)]
+    texts = [*short, "é word " * 6000] * 3
+    views = pa.array(texts, pa.string_view())
+    buffers = views.buffers()[1:]
+    assert len(buffers) > 2
+    hasher = TextHasher()
+    for column in views[5:], pl.Series(texts)[5:]:
+        assert (hasher.transform(column) != hasher.transform(texts[5:])).nnz == 0
+    for chunk in chunks(views):
+        for address in chunk.encode().addresses:
+            assert any(0 <= address - it.address < it.size for it in buffers)
+
+
+@pytest.mark.parametrize("view", [(-1, 0, 0, 0), (13, 0, 1, 0), (13, 0, -1, 0), (13, 0, 0, 8)])
+def test_damaged_views_are_refused(view):
+    buffers = [None, pa.py_buffer(np.array(view, np.int32)), pa.py_buffer(b"x" * 20)]
+    with pytest.raises(ValueError, match="damaged"):
+        TextHasher().transform(pa.Array.from_buffers(pa.string_view(), 1, buffers))
