@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fastlin.estimators.tuning import tune
     from fastlin.io.corpus import read
     from fastlin.model.model import Model, load
+    from fastlin.model.scorer import Scorer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "LinearClassifier",
     "Model",
     "NaiveBayes",
+    "Scorer",
     "TextClassifier",
     "TextHasher",
     "load",
@@ -33,6 +35,7 @@ _HOMES = {
     "LinearClassifier": "estimators.matrix",
     "Model": "model.model",
     "NaiveBayes": "estimators.matrix",
+    "Scorer": "model.scorer",
     "TextClassifier": "estimators.text",
     "TextHasher": "estimators.hasher",
     "load": "model.model",

@@ -1,0 +1,108 @@
+"""A saved model as a function that an engine can send to its workers."""
+
+import os
+import threading
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from fastlin.dataset.labels import require_label
+from fastlin.io.files import digest
+from fastlin.kernels.numbers import Array
+from fastlin.model.model import Model, load, predictor_of
+from fastlin.model.predictor import Scores
+
+_MODELS_KEPT = 8  # By a process, since engines unpickle a function anew for each task.
+_loading = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _loading
+    _loading = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)  # The thread that holds it isn't inherited.
+
+
+@lru_cache(_MODELS_KEPT)
+def _load_version(path: str, version: str, n_jobs: int | None) -> Model:
+    model = load(path, n_jobs=n_jobs)
+    if digest(path) != version:
+        raise ValueError(
+            f"{path} is not the file that this Scorer was made from; "
+            "give every worker the same file, or make a new Scorer"
+        )
+    return model
+
+
+class Scorer:
+    """One number for each text: the probability of `label`, or a regressor's prediction.
+
+    Its pickle holds the model's path or URL and not its weights. A process loads the model once,
+    however many copies it receives, and scores on `n_jobs` threads: by default one, because
+    engines run a task on each core. See docs/pipelines.md.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], label: Any = None, *, n_jobs: int | None = 1
+    ) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(
+                f"a Scorer takes the path or URL of a saved model, not {type(path).__name__}; "
+                "save it where the workers can read it"
+            )
+        self._path = os.fspath(path)
+        self._label = label
+        self._n_jobs = n_jobs
+        # With this in the pickle, no cache of models or of results outlives a change of the file.
+        self._version = digest(self._path)
+        self._class = _scored_class(self._model, label)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_model"}
+
+    def __repr__(self) -> str:
+        return f"Scorer({self._path!r}, {self._label!r}, n_jobs={self._n_jobs})"
+
+    @cached_property
+    def _model(self) -> Model:
+        with _loading:
+            return _load_version(self._path, self._version, self._n_jobs)
+
+    def __call__(self, texts: Any) -> Array:
+        """The scores, as float64, of a list or any column that a `Model` takes."""
+        if self._class is None:
+            return np.asarray(self._model.predict(texts), np.float64)
+        predictor = predictor_of(self._model)
+
+        def probability(scores: Scores) -> Array:
+            return predictor.probabilities(scores.values)[:, self._class].copy()
+
+        return np.concatenate(predictor.map(probability, texts))
+
+    def add_column(self, batch: Any, *, text: str = "text", name: str = "score") -> Any:
+        """An Arrow Table or RecordBatch, with the scores of its column `text` added as `name`."""
+        import pyarrow as pa
+
+        if not isinstance(batch, pa.Table | pa.RecordBatch):
+            raise TypeError(
+                f"expected an Arrow Table or RecordBatch, not {type(batch).__name__}; "
+                "ask the engine for Arrow batches, or call the Scorer on a column"
+            )
+        if text not in batch.column_names:
+            raise ValueError(f"no column is named {text!r}; pass `text`, of {batch.column_names}")
+        if name in batch.column_names:
+            raise ValueError(f"a column is already named {name!r}; pass another `name`")
+        return batch.append_column(name, pa.array(self(batch[text])))
+
+
+def _scored_class(model: Model, label: Any) -> int | None:
+    predictor = predictor_of(model)
+    if predictor.takes_matrix:
+        raise ValueError("this model learned from numbers, and a Scorer takes text")
+    if label is None:
+        some = ", ".join(map(repr, predictor.classes[:5]))
+        raise ValueError(f"pass the `label` whose probability is the score, such as {some}")
+    return require_label(label, predictor.classes)
