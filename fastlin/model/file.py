@@ -2,18 +2,28 @@
 
 import json
 from collections.abc import Callable
+from typing import BinaryIO
 
 import safetensors
 
 from fastlin.features.hashing import HASH_VERSION
 from fastlin.io.files import LocalFile, Location, local_file
 from fastlin.model.dense.predictor import DensePredictor
+from fastlin.model.fasttext import MAGIC
 from fastlin.model.predictor import Predictor
 from fastlin.model.tensors import FORMAT_VERSION, METADATA_KEY, Header, Tensors, checksum, require
+
+
+def _unpack_fasttext(header: Header, tensors: Tensors, n_jobs: int | None) -> Predictor:
+    from fastlin.model.fasttext.predictor import FastTextPredictor
+
+    return FastTextPredictor.unpack(header, tensors, n_jobs)
+
 
 # Kernels trust a model, so each of these checks all that it unpacks.
 _KINDS: dict[str, Callable[[Header, Tensors, int | None], Predictor]] = {
     "dense": DensePredictor.unpack,
+    "fasttext": _unpack_fasttext,
 }
 _SIGNS_OF_DAMAGE = (
     safetensors.SafetensorError,
@@ -54,6 +64,21 @@ def _read_fastlin(file: LocalFile, n_jobs: int | None) -> Predictor:
     raise _newer_error(file.name)
 
 
+def _read_fasttext(opened: BinaryIO, name: str, n_jobs: int | None) -> Predictor:
+    from fastlin.model.fasttext.folding import fold
+    from fastlin.model.fasttext.predictor import FastTextPredictor
+    from fastlin.model.fasttext.reader import UnsupportedError, read_stored
+
+    try:
+        return FastTextPredictor(fold(read_stored(opened)), n_jobs)
+    except UnsupportedError as error:
+        raise ValueError(f"{name} {error}") from None
+    except ValueError as error:
+        raise ValueError(f"{name} is a damaged fastText model ({error})") from None
+
+
 def read_model(location: Location, n_jobs: int | None) -> Predictor:
-    with local_file(location) as file:
+    with local_file(location) as file, open(file.path, "rb") as opened:
+        if opened.peek(len(MAGIC)).startswith(MAGIC):
+            return _read_fasttext(opened, file.name, n_jobs)
         return _read_fastlin(file, n_jobs)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fastlin.model.explain import Explanation, Feature
 
 R = TypeVar("R")
+Top = tuple[list[int], Array]  # Classes, the best first, and their probabilities.
 
 
 class Scores(NamedTuple):

@@ -37,7 +37,8 @@ class Ranked(NamedTuple):
     def names(self, labels: Sequence[Any]) -> list[Any]:
         return list(map(labels.__getitem__, self.classes.tolist()))
 
-    def by_row(self, flat: list[Any]) -> list[list[Any]]:
+    def by_row(self, flat: Any) -> list[Any]:
+        """Each row's slice of a list or an array."""
         ends = accumulate(self.counts.tolist(), initial=0)  # For one row, `pointers` is slow.
         return [flat[start:stop] for start, stop in pairwise(ends)]
 
@@ -52,7 +53,7 @@ def rank(probabilities: Array, k: int, threshold: float) -> Ranked:
     counts = np.empty(rows, np.int64)
     classes = np.empty(rows * k, np.int64)
     values = np.empty(rows * k)
-    found = list_best(probabilities, k, float(threshold), counts, classes, values)
+    found = list_best(probabilities, counts, classes, values, k, float(threshold))
     return Ranked(counts, classes[:found], values[:found])
 
 

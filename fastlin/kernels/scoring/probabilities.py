@@ -74,7 +74,7 @@ def _sort_best(p: Array, heap: Array) -> None:
 
 @kernel
 def list_best(
-    probabilities: Array, k: int, threshold: float, counts: Array, classes: Array, values: Array
+    probabilities: Array, counts: Array, classes: Array, values: Array, k: int, threshold: float
 ) -> int:
     """List each row's best `k` that reach the threshold, end to end, and return their number.
 

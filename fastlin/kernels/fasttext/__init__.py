@@ -1,0 +1,1 @@
+"""Running fastText's models. docs/format-fasttext.md defines what they compute."""

@@ -1,0 +1,181 @@
+"""Runs the kernels for fastText's models on threads."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeVar
+
+import numpy as np
+
+from fastlin.dataset.blocks import aligned
+from fastlin.features.texts import Chunk, chunks
+from fastlin.kernels.fasttext.means import Embedding, average_rows
+from fastlin.kernels.fasttext.outputs import (
+    SMOOTHING,
+    score_outputs,
+    score_probabilities,
+    smoothed_probabilities,
+)
+from fastlin.kernels.fasttext.short import OneText, answer_one
+from fastlin.kernels.numbers import Array
+from fastlin.model.fasttext import file
+from fastlin.model.fasttext.state import State
+from fastlin.model.fasttext.tables import (
+    borrowed_scratch,
+    embedding_of,
+    empty_product,
+    link_of,
+    new_scratch,
+    panels_of,
+    product,
+)
+from fastlin.model.layout import Layout
+from fastlin.model.predictor import Scores, Top
+from fastlin.model.ranking import Decision, Ranked, rank
+from fastlin.model.short import SHORT, Call, ShortTexts, new_buffers
+from fastlin.model.tensors import Header, Tensors
+from fastlin.threads import imap
+
+if TYPE_CHECKING:
+    from fastlin.model.explain import Explanation, Feature
+
+R = TypeVar("R")
+
+_CHUNK_SCORES = 2**18  # Rows by classes in a thread's job, so that they stay in its cache.
+
+
+class Outputs(NamedTuple):
+    """The output matrix times each text's mean, and the number of rows in that mean."""
+
+    values: Array
+    counts: Array
+
+
+class FastTextPredictor:
+    def __init__(self, state: State, n_jobs: int | None) -> None:
+        self.state = state
+        self.n_jobs = n_jobs
+        self.classes = state.entries.classes
+        self.class_sizes = np.array(state.entries.label_counts, float)[state.entries.order]
+        self.multilabel = state.settings.multilabel
+        self.takes_matrix = False
+        self.decision = Decision()
+        self.n_features = len(state.table) - 1
+        self.layout = Layout(len(self.classes), self.multilabel)
+        self.embedding = embedding_of(state)
+        self.link = link_of(state)
+        self._panels = panels_of(state.output)
+        self._short = ShortTexts(self._new_call)
+        self.smoothed_top_of_one = ShortTexts(self._new_smoothed_call).top
+
+    @classmethod
+    def unpack(cls, header: Header, tensors: Tensors, n_jobs: int | None) -> Self:
+        return cls(file.unpack(header, tensors), n_jobs)
+
+    def pack(self) -> tuple[Header, Tensors]:
+        return file.pack(self.state)
+
+    def describe(self) -> Header:
+        return file.describe(self.state)
+
+    def with_threads(self, n_jobs: int | None) -> "FastTextPredictor":
+        return FastTextPredictor(self.state, n_jobs)
+
+    def compressed(self, max_bytes: int) -> NoReturn:
+        raise ValueError("a fastText model can't be compressed; only fastlin's own can")
+
+    def explain(self, text: str, k: int) -> "Explanation":
+        from fastlin.model.fasttext.explain import explain
+
+        return explain(self, text, k)
+
+    def top_features(self, texts: Iterable[str], count: int) -> "dict[Any, list[Feature]]":
+        from fastlin.model.fasttext.explain import top_features
+
+        return top_features(self, texts, count)
+
+    def probabilities(self, values: Array) -> Array:
+        result = np.empty((len(values), len(self.classes)))
+        score_probabilities(self.link, values.reshape(-1, self.layout.columns), result)
+        return result
+
+    def map(self, function: Callable[[Scores], R], data: Any) -> list[R]:
+        def finish(scores: Scores) -> R:
+            return function(Scores(self.layout.unpadded(scores.values), scores.best))
+
+        if scores := self._short.few(data, self._empty_scores):
+            return [finish(scores)]
+        results = self._map_outputs(lambda outputs: finish(self._scores(outputs.values)), data)
+        return results or [finish(self._empty_scores(0))]
+
+    def best(self, data: Any) -> Array:
+        return np.concatenate(self.map(lambda scores: scores.best, data))
+
+    def best_of_one(self, text: Any) -> int | None:
+        return self._short.best(text)
+
+    def top_of_one(self, text: Any, k: int, threshold: float) -> Top | None:
+        return self._short.top(text, k, threshold)
+
+    def smoothed_ranking(self, texts: Any, k: int, threshold: float) -> Ranked:
+        """As fastText reports it. It smooths the threshold as it does a probability."""
+
+        def finish(outputs: Outputs) -> Ranked:
+            probabilities = np.empty((len(outputs.counts), len(self.classes)))
+            smoothed_probabilities(self.link, *outputs, self._tree_room(), probabilities)
+            return rank(probabilities, k, threshold + SMOOTHING)
+
+        parts = self._map_outputs(finish, texts)
+        return Ranked.joined(parts or [rank(np.empty((0, len(self.classes))), k, threshold)])
+
+    def outputs(self, chunk: Chunk, embedding: Embedding) -> Outputs:
+        addresses, sizes, _owner = chunk.encode()
+        means = self._empty_means(chunk.rows)
+        with borrowed_scratch(int(sizes.max())) as scratch:
+            average_rows(addresses, sizes, embedding, scratch, *means)
+        return Outputs(self.project(means.values), means.counts)
+
+    def project(self, rows: Array) -> Array:
+        """The outputs for rows of the table, or for their means."""
+        return product(rows, self._panels) if len(self._panels) else rows
+
+    def chunks(self, texts: Any) -> Iterable[Chunk]:
+        widest = max(len(self.classes), self.state.table.shape[1])
+        return chunks(texts, max(1, _CHUNK_SCORES // widest))
+
+    def _map_outputs(self, finish: Callable[[Outputs], R], texts: Any) -> list[R]:
+        def work(chunk: Chunk) -> R:
+            return finish(self.outputs(chunk, self.embedding))
+
+        return list(imap(work, self.chunks(texts), self.n_jobs))
+
+    def _scores(self, outputs: Array) -> Scores:
+        scores = self._empty_scores(len(outputs))
+        score_outputs(self.link, outputs, self._tree_room(), *scores)
+        return scores
+
+    def _empty_means(self, rows: int) -> Outputs:
+        means = aligned(np.empty, (rows, self.state.table.shape[1]))
+        return Outputs(means, np.empty(rows, np.int64))
+
+    def _empty_scores(self, rows: int) -> Scores:
+        return Scores(np.empty((rows, self.layout.columns), np.float32), np.empty(rows, np.int64))
+
+    def _tree_room(self) -> Array:
+        return np.empty((2, 2 * len(self.classes)))
+
+    def _new_call(self, smoothed: bool = False) -> Call:
+        means = self._empty_means(1).values
+        arguments = OneText(
+            buffers=new_buffers(self.layout.columns, len(self.classes)),
+            embedding=self.embedding,
+            panels=self._panels,
+            link=self.link,
+            smoothed=smoothed,
+            scratch=new_scratch(SHORT),
+            means=means,
+            outputs=empty_product(1, self._panels) if len(self._panels) else means,
+            tree_room=self._tree_room(),
+        )
+        return Call.of(answer_one, arguments)
+
+    def _new_smoothed_call(self) -> Call:
+        return self._new_call(smoothed=True)

@@ -1,0 +1,125 @@
+"""A model's state in the forms that kernels take, and their working memory."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from fastlin.dataset.blocks import aligned
+from fastlin.kernels.fasttext.dictionary import RECORD_FIELDS, VACANT, Dictionary, fill
+from fastlin.kernels.fasttext.means import FEWEST_ROWS, Embedding, Scratch
+from fastlin.kernels.fasttext.ngrams import KEPT_BITS, Ngrams
+from fastlin.kernels.fasttext.outputs import PANEL, SIGMOID, SOFTMAX, TREE, Link, multiply
+from fastlin.kernels.fasttext.words import END_OF_LINE, MARGIN
+from fastlin.kernels.numbers import Array, u64
+from fastlin.kernels.simd.vectors import BLOCK
+from fastlin.model.fasttext.state import Settings, State
+from fastlin.model.tensors import require
+
+_SLOTS_PER_ENTRY = 4
+_SPARE_SLOTS = 2**14  # They cost little, and spare a small dictionary most collisions.
+_USUAL_TEXT = 2**16  # Bytes.
+_idle: deque[Scratch] = deque(maxlen=32)
+
+
+def new_scratch(longest: int) -> Scratch:
+    """For texts of up to so many bytes. Only the pages in use take memory."""
+    room = (longest + MARGIN + BLOCK - 1) & -BLOCK
+    words = max(room // 2, FEWEST_ROWS) + MARGIN
+    return Scratch(
+        aligned(np.empty, (2, 2 * room), np.uint8),
+        aligned(np.empty, (5, words), np.uint32),
+    )
+
+
+@contextmanager
+def borrowed_scratch(longest: int) -> Iterator[Scratch]:
+    """Fresh pages cost as much as scoring, so those for usual texts are kept."""
+    if longest > _USUAL_TEXT:
+        yield new_scratch(longest)
+        return
+    try:
+        scratch = _idle.pop()
+    except IndexError:
+        scratch = new_scratch(_USUAL_TEXT)
+    yield scratch
+    _idle.append(scratch)
+
+
+def with_margin(spellings: Array) -> Array:
+    return np.pad(spellings, (0, MARGIN))
+
+
+def _dictionary(state: State) -> Dictionary:
+    entries = state.entries
+    starts = entries.starts()
+    count = len(starts) - 1
+    dictionary = Dictionary(
+        slots=np.full(_SLOTS_PER_ENTRY * count + _SPARE_SLOTS, VACANT, np.uint32),
+        entry_mask=2 ** count.bit_length() - 1,
+        records=aligned(np.empty, (count, RECORD_FIELDS), np.uint64),
+        spellings=with_margin(entries.spellings),
+        words=entries.words,
+    )
+    require(fill(dictionary, starts, state.sizes.copy()), "words")
+    return dictionary
+
+
+def _kept_index(kept_buckets: Array | None, buckets: int) -> Array:
+    if kept_buckets is None:
+        return np.zeros(0, np.uint64)
+    index = np.zeros(buckets // KEPT_BITS + 1, np.uint64)
+    items, bits = np.divmod(kept_buckets.astype(np.uint64), u64(KEPT_BITS))
+    np.bitwise_or.at(index, items, u64(1) << bits)
+    used, kept_before = np.unique(items, return_index=True)
+    index[used] |= kept_before.astype(np.uint64) << u64(KEPT_BITS)
+    return index
+
+
+def ngrams_of(settings: Settings, words: int, kept_buckets: Array | None) -> Ngrams:
+    hashed = settings.buckets > 0
+    return Ngrams(
+        most_words=settings.word_ngrams if hashed else 1,
+        fewest_characters=max(settings.minn, 1),
+        most_characters=settings.maxn if hashed else 0,
+        buckets=settings.buckets,
+        reciprocal=u64((2**64 - 1) // max(settings.buckets, 1)),
+        first_row=words,
+        kept=_kept_index(kept_buckets, settings.buckets),
+    )
+
+
+def embedding_of(state: State) -> Embedding:
+    ngrams = ngrams_of(state.settings, state.entries.words, state.kept_buckets)
+    ending = np.array(list(b" " + END_OF_LINE), np.uint8)
+    return Embedding(_dictionary(state), ngrams, state.table, ending)
+
+
+def link_of(state: State) -> Link:
+    classes = len(state.entries.classes)
+    if state.settings.loss == "hs":
+        return Link(TREE, classes, state.entries.tree)
+    kind = SIGMOID if state.settings.multilabel else SOFTMAX
+    return Link(kind, classes, np.zeros((0, 2), np.uint32))
+
+
+def panels_of(output: Array) -> Array:
+    """An output matrix as `multiply` takes it."""
+    outputs, dim = output.shape
+    count = -(-outputs // PANEL)
+    panels = aligned(np.empty, (count, dim, PANEL))
+    whole = np.pad(output, ((0, count * PANEL - outputs), (0, 0)))
+    panels[:] = whole.reshape(count, PANEL, dim).transpose(0, 2, 1)
+    return panels
+
+
+def empty_product(rows: int, panels: Array) -> Array:
+    """Its columns are padded to whole panels."""
+    return aligned(np.empty, (rows, len(panels) * PANEL))
+
+
+def product(rows: Array, panels: Array) -> Array:
+    out = empty_product(len(rows), panels)
+    multiply(rows, panels, out)
+    return out

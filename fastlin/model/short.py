@@ -1,0 +1,103 @@
+"""Answers for one short text, where Python's work would be most of the time."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+from weakref import WeakMethod
+
+import numpy as np
+
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.parking import with_parked
+from fastlin.kernels.scoring.short import Buffers
+from fastlin.model.predictor import Scores, Top
+
+SHORT = 2**14  # Bytes.
+FEW = 8  # Short texts that take less time one by one than setting up a batch does.
+
+
+class Call(NamedTuple):
+    """A kernel as `kernels.scoring.short` describes it, with buffers for one thread."""
+
+    run: Callable[[int, int, float], int]
+    scores: Array
+    # What copies out the first so many of the top classes, and of their probabilities.
+    copiers: Callable[[int], tuple[Callable[[], list[int]], Callable[[], Array]]]
+
+    @classmethod
+    def of(cls, kernel: Any, arguments: Any) -> "Call":
+        buffers = arguments.buffers
+
+        @lru_cache(64)  # Slicing anew would take longer than ranking.
+        def copiers(count: int) -> Any:
+            return buffers.top_classes[:count].tolist, buffers.top_values[:count].copy
+
+        return cls(with_parked(kernel, arguments, 0, 0, 0.0), buffers.scores, copiers)
+
+
+def new_buffers(score_columns: int, classes: int) -> Buffers:
+    addresses, sizes, best, counts = np.zeros((4, 1), np.int64)
+    return Buffers(
+        addresses=addresses,
+        sizes=sizes,
+        scores=np.empty((1, score_columns), np.float32),
+        best=best,
+        probabilities=np.empty((1, classes)),
+        counts=counts,
+        top_classes=np.empty(classes, np.int64),
+        top_values=np.empty(classes),
+    )
+
+
+def _encoded(text: Any) -> bytes | None:
+    if type(text) is not str or len(text) > SHORT:
+        return None
+    encoded = text.encode("utf-8", "surrogatepass")
+    return encoded if len(encoded) <= SHORT else None
+
+
+class ShortTexts:
+    """Anything but a short text gives None. `new_call` is a method of the owner of this."""
+
+    def __init__(self, new_call: Callable[[], Call]) -> None:
+        self._new_call: Any = WeakMethod(new_call)  # A cycle would keep a dropped model's memory.
+        self._idle: deque[Call] = deque()
+
+    def best(self, text: Any, scores: Array | None = None) -> int | None:
+        """It also writes any `scores`."""
+        if (encoded := _encoded(text)) is None:
+            return None
+        try:
+            call = self._idle.pop()
+        except IndexError:
+            call = self._new_call()()
+        best: int = call.run(id(encoded), 0, 0.0)
+        if scores is not None:
+            scores[:] = call.scores
+        self._idle.append(call)
+        return best
+
+    def top(self, text: Any, k: int, threshold: float) -> Top | None:
+        """`k` is at least 1, and fits in 64 bits."""
+        if (encoded := _encoded(text)) is None:
+            return None
+        try:
+            call = self._idle.pop()
+        except IndexError:
+            call = self._new_call()()
+        classes, probabilities = call.copiers(call.run(id(encoded), k, threshold))
+        top = classes(), probabilities()
+        self._idle.append(call)
+        return top
+
+    def few(self, texts: Any, empty_scores: Callable[[int], Scores]) -> Scores | None:
+        """The scores of a list of a few short texts."""
+        if type(texts) is not list or not 0 < len(texts) <= FEW:
+            return None
+        scores = empty_scores(len(texts))
+        for row, text in enumerate(texts):
+            if (best := self.best(text, scores.values[row])) is None:
+                return None
+            scores.best[row] = best
+        return scores
