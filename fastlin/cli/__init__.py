@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import fastlin
+from fastlin.cli.convert import convert
 from fastlin.cli.learn import compress, train, tune
 from fastlin.cli.look import explain, info, measure
 from fastlin.cli.output import say
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in train, measure, predict, explain, tune, compress, info:
+for _command in train, measure, predict, explain, tune, compress, convert, info:
     app.command("test" if _command is measure else None)(_command)
 
 
