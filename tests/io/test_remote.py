@@ -127,6 +127,8 @@ def test_files_folders_and_globs(s3):
     assert disk_size(corpus) == sum(len(stored()[f"in/{name}"]) for name in everything)
     put("in/new.jsonl", JSONL)
     assert "new.jsonl" in names("s3://bucket/in/*.jsonl")
+    put("in", "")
+    assert "new.jsonl" in names("s3://bucket/in/")
     for missing in ("s3://bucket/in/z.csv", "s3://bucket/z/*.csv", "s3://no-bucket/a.csv"):
         with pytest.raises(FileNotFoundError, match=missing.replace("*", r"\*")):
             read(missing)

@@ -85,7 +85,10 @@ class Remote(FileSystem):
         parts = rest.split("/")
         first = next((i for i in range(1, len(parts)) if glob.has_magic(parts[i])), None)
         try:
-            return [Entry(pattern, self.status(pattern))]
+            status = self.status(pattern)
+            if bare.endswith("/"):  # A store can have a file and a folder of one name.
+                status = status._replace(is_folder=True)
+            return [Entry(pattern, status)]
         except OSError as error:
             if first is None or error.errno not in (errno.ENOENT, errno.EACCES):
                 raise
