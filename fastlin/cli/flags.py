@@ -104,6 +104,8 @@ def _value(option: Field[Any], text: Any) -> Any:
     if not isinstance(text, str):  # The flag is repeatable.
         return [_value(option, each) for each in text]
     allowed = option.metadata["allowed"]
+    if text.startswith("0") and allowed.test(text):  # Such as a column named 007.
+        return text
     readers: list[Callable[[str], Any]] = [int, float, str, str.lower, _pair, _weights]
     readers.append(lambda text: {"none": None}[text.lower()])
     for reader in readers:

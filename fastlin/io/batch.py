@@ -1,6 +1,7 @@
 """What every reader is asked for and gives back, and the lines that most of them start from."""
 
-from collections.abc import Iterator, Sequence
+import codecs
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,19 +10,35 @@ import pyarrow.compute as pc
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints, Mask
-from fastlin.io.options import ReadOptions
+from fastlin.io.options import Column, ReadOptions
 from fastlin.io.streams import Stream
 
 if TYPE_CHECKING:
     from fastlin.kernels.sparse import Csr
 
+_NOT_CP1252 = b"\x81\x8d\x8f\x90\x9d"
+
 Faults = dict[int, str]  # For the number of each bad row, what is wrong and the remedy.
+
+
+def blame(faults: Faults, numbers: Ints, problem: str) -> None:
+    """Note a problem of some rows, except of those that have one already."""
+    for number in numbers.tolist():
+        faults.setdefault(number, problem)
+
+
+class ColumnsRead(NamedTuple):
+    """Columns by name or, where they have none, by number from 1. `_asdict()` is fit for JSON."""
+
+    text: list[Column]
+    label: list[Column]
 
 
 class Request(NamedTuple):
     options: ReadOptions
     labelled: bool | None  # Whether labels are needed. None takes them if the file has them.
     columns: bool  # Whether to keep every column, to write it out again.
+    note_columns: Callable[[ColumnsRead], None] = lambda columns: None  # Told of each choice.
 
 
 class Batch(NamedTuple):
@@ -79,6 +96,8 @@ class Parsed(NamedTuple):
     faults: Faults  # Also of rows that the batch leaves out.
     position: int  # Bytes on disk so far.
     names: Sequence[str] = ()  # For rows that are files, the name of each.
+    unit: str = "line"  # What the numbers count.
+    prefixed: bool = False  # Whether the labels are words with a prefix, as in fastText's format.
 
 
 class Lines(NamedTuple):
@@ -106,8 +125,15 @@ def split_lines(data: bytes, breaks: Ints, numbers: Ints) -> Lines:
     return Lines(data, starts, stops, numbers)
 
 
-def undecodable(encoding: str) -> str:
-    return f"the text is not valid {encoding}; pass the file's own, such as `encoding='cp1252'`"
+def undecodable(data: bytes, encoding: str) -> str:
+    """What to say of bytes that don't decode. The advice is never the encoding that failed."""
+    problem = f"the text is not valid {encoding}"
+    codec = codecs.lookup(encoding).name
+    if codec.startswith(("utf-16", "utf-32")):
+        return f"{problem}; get the file again, or pass another `encoding`"
+    if codec.startswith("utf-8") and not any(byte in data for byte in _NOT_CP1252):
+        return f"{problem}; pass the file's own, such as `encoding='cp1252'`"
+    return f"{problem}; pass the file's own, or `encoding='latin-1'`, which takes any bytes"
 
 
 def decodable(lines: Lines, encoding: str) -> tuple[Lines, Faults]:
@@ -115,7 +141,8 @@ def decodable(lines: Lines, encoding: str) -> tuple[Lines, Faults]:
     if arrays.is_utf8(arrays.strings(lines.data, np.array([0, len(lines.data)]))):
         return lines, {}
     good = decodes(lines.strings())
-    return lines.where(good), dict.fromkeys(lines.numbers[~good].tolist(), undecodable(encoding))
+    problem = undecodable(lines.data, encoding)
+    return lines.where(good), dict.fromkeys(lines.numbers[~good].tolist(), problem)
 
 
 def decodes(texts: pa.Array) -> Mask:
@@ -123,12 +150,27 @@ def decodes(texts: pa.Array) -> Mask:
     return np.array([len(it.decode(errors="ignore").encode()) == len(it) for it in values], bool)
 
 
-def lines_of(stream: Stream, encoding: str) -> Iterator[tuple[Lines, Faults]]:
-    for data in stream:
+def without_marks(data: bytes) -> bytes:
+    """Where files were joined, a byte-order mark may start any line."""
+    if codecs.BOM_UTF8[:1] not in data:  # A search for one byte is many times as fast.
+        return data
+    return data.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+
+
+def pieces_of(stream: Stream) -> Iterator[bytes]:
+    return map(without_marks, stream)
+
+
+def lines_in(pieces: Iterable[bytes], stream: Stream) -> Iterator[Lines]:
+    for data in pieces:
         breaks = arrays.find(data, b"\n")
         numbers = stream.line + np.arange(len(breaks))
         stream.line += len(breaks)
-        yield decodable(split_lines(data, breaks, numbers), encoding)
+        yield split_lines(data, breaks, numbers)
+
+
+def lines_of(stream: Stream, encoding: str) -> Iterator[tuple[Lines, Faults]]:
+    return (decodable(lines, encoding) for lines in lines_in(pieces_of(stream), stream))
 
 
 def nonblank(lines: Lines) -> tuple[pa.Array, Ints]:

@@ -1,24 +1,47 @@
 """A corpus on disk, read in batches."""
 
-import os
-from collections.abc import Generator, Iterator, Sequence
+import warnings
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import Any, TypeVar
+from dataclasses import fields, replace
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import pyarrow as pa
 
 from fastlin.io import arrays
-from fastlin.io.batch import Batch, Request
-from fastlin.io.options import Column, ReadOptions
+from fastlin.io.batch import Batch, ColumnsRead, Faults, Parsed, Request
+from fastlin.io.classes import class_sources, with_class
+from fastlin.io.options import LABEL_PREFIX, Column, ModelReadOptions, ReadOptions, listed
 from fastlin.io.readers.cleaning import Cleaner
-from fastlin.io.readers.formats import named_format, parse
+from fastlin.io.readers.documents import read_documents
+from fastlin.io.readers.formats import (
+    WITHOUT_COLUMNS,
+    check_one_text,
+    format_of,
+    is_document,
+    parse,
+)
+from fastlin.io.readers.labels.checks import LabelChecks
 from fastlin.io.sources import Paths, Source, find_sources
-from fastlin.io.streams import STDIN, shown
+from fastlin.io.streams import shown
 from fastlin.options import checked
 from fastlin.threads import executor
 
-__all__ = ["Batch", "Corpus", "batches", "disk_size", "options_of", "read", "shards", "sources_of"]
+__all__ = [
+    "Batch",
+    "ColumnsRead",
+    "Corpus",
+    "batches",
+    "columns_read",
+    "disk_size",
+    "options_of",
+    "read",
+    "shards",
+    "sources_of",
+    "with_model_columns",
+]
 
 T = TypeVar("T")
 MAX_PROBLEMS = 5
@@ -37,7 +60,8 @@ class Corpus:
         self._sources = list(sources)
         self._options = options
         self._label_type = label_type  # Settled by earlier files, if these are part of a corpus.
-        self._drained = False
+        self._was_read = False
+        self._columns: ColumnsRead | None = None
         self.rows = self.skipped = 0
         self.problems: list[str] = []
 
@@ -46,11 +70,13 @@ class Corpus:
         return f"<Corpus of {shown(self._sources[0].path)}{more}>"
 
     def __iter__(self) -> Iterator[tuple[Any, list[Any] | None]]:
-        single = self._options.label_separator is None
+        options = self._options
+        several = options.label_separator or options.allow_empty_labels
+        single = not several and len(listed(options.label)) < 2
         for batch in batches(self, labelled=None):
             labels = batch.labels
             if labels is not None and pa.types.is_list(labels.type):
-                single = single and bool((np.diff(arrays.offsets(labels)) == 1).all())
+                single = single and bool((arrays.lengths(labels) == 1).all())
                 labels = labels.flatten() if single else labels
             if batch.rows:
                 yield _inputs(batch), None if labels is None else labels.to_pylist()
@@ -66,23 +92,30 @@ def _inputs(batch: Batch) -> Any:
 
 
 def read(
-    paths: Paths,
+    paths: Paths | Mapping[Any, Paths],
     *,
     text: Column | Sequence[Column] | None = None,
-    label: Column | None = None,
+    label: Column | Sequence[Column] | None = None,
     format: str | None = None,
     encoding: str = "utf-8",
     quoted: bool | None = None,
     header: bool | None = None,
     label_separator: str | None = None,
+    label_prefix: str = LABEL_PREFIX,
+    allow_empty_labels: bool = False,
+    sheet: str | int | None = None,
     skip_bad_rows: bool = False,
 ) -> Corpus:
     """Open files, folders or globs as one corpus, which is read only as it is used.
 
+    `"-"` is standard input. A dict, such as `{"good": "wiki/", "poor": ["a/", "b/"]}`, gives all
+    the rows of each group of paths one label.
+
     `text` and `label` are columns, by name or by number from 1; by default they are found by their
-    usual names. `format` is csv, tsv, jsonl, parquet, fasttext, lines, folders or libsvm; by
-    default the files tell. `"-"` is standard input. A bad row raises `ValueError`, unless
-    `skip_bad_rows` is set.
+    usual names. Several `text` columns are joined, and of several `label` columns each is a label
+    that its 0 or 1 turns on. `format` is csv, tsv, jsonl, parquet, fasttext, lines, folders,
+    libsvm, excel or arff; by default the files tell. A bad row raises `ValueError`, unless
+    `skip_bad_rows` is set. A row with no label is one, unless `allow_empty_labels` is set.
     """
     options = ReadOptions(
         text=text,
@@ -92,9 +125,18 @@ def read(
         quoted=quoted,
         header=header,
         label_separator=label_separator,
+        label_prefix=label_prefix,
+        allow_empty_labels=allow_empty_labels,
+        sheet=sheet,
         skip_bad_rows=skip_bad_rows,
     )
     options = checked(options, ReadOptions)
+    if len(labels := listed(label)) < 2:  # As the command line gives it, even one is in a list.
+        options = replace(options, label=labels[0] if labels else None)
+    if isinstance(paths, Mapping):
+        return Corpus(class_sources(paths, format), options)
+    if format is None and label_prefix != LABEL_PREFIX:
+        format = "fasttext"  # So that folders of such files aren't taken for classes.
     return Corpus(find_sources(paths, format), options)
 
 
@@ -106,15 +148,50 @@ def options_of(corpus: Corpus) -> ReadOptions:
     return corpus._options
 
 
+def columns_read(corpus: Corpus) -> ColumnsRead:
+    """The text's and the label's columns, in the first file that has columns; else none.
+
+    They are those of the latest reading. If there was none in this process, they are found as for
+    training, from the start of that file alone. A pipe is left unread.
+    """
+    if corpus._was_read:
+        return corpus._columns or ColumnsRead([], [])
+    found: list[ColumnsRead] = []
+    for source in corpus._sources:
+        request = Request(
+            corpus._options, labelled=source.label is None, columns=False, note_columns=found.append
+        )
+        if source.is_pipe() or is_document(source, request):
+            continue
+        if format_of(source, request) not in WITHOUT_COLUMNS:
+            with closing(parse(source, request)) as parts:
+                for _ in parts:
+                    if found:
+                        break
+        if found:
+            return found[0]
+    return ColumnsRead([], [])
+
+
+def with_model_columns(corpus: Corpus, text_columns: Sequence[Column] | None) -> Corpus:
+    """The corpus as a model should read it: by the text columns that it was trained on.
+
+    `text`, if it was given, wins. A file that lacks those columns gets a warning, and its text is
+    found as usual. The corpus that is returned counts its own `rows` and `skipped`.
+    """
+    options = corpus._options
+    if not text_columns or listed(options.text):
+        return corpus
+    given = {field.name: getattr(options, field.name) for field in fields(ReadOptions)}
+    options = ModelReadOptions(**given, model_columns=tuple(text_columns))
+    for_model = Corpus(corpus._sources, options, corpus._label_type)
+    for_model._was_read = corpus._was_read and any(it.is_pipe() for it in corpus._sources)
+    return for_model
+
+
 def shards(corpus: Corpus) -> list[Corpus]:
     """A corpus for each file, which another process can read wherever it runs."""
-    return [
-        Corpus(
-            [it if it.path == STDIN else it._replace(path=os.path.abspath(it.path))],
-            corpus._options,
-        )
-        for it in corpus._sources
-    ]
+    return [Corpus([source.absolute()], corpus._options) for source in corpus._sources]
 
 
 def disk_size(corpus: Corpus) -> int | None:
@@ -141,12 +218,13 @@ def batches(
 ) -> Generator[Batch, None, None]:
     """Read every file. A batch is never empty, except to show the `columns` of an empty file."""
     pipes = [it for it in corpus._sources if it.is_pipe()]
-    if pipes and corpus._drained:
+    if pipes and corpus._was_read:
         raise ValueError(f"{shown(pipes[0].path)} can be read only once; save it to a file first")
-    corpus._drained = True
+    corpus._was_read = True
     corpus.rows = corpus.skipped = 0
     corpus.problems = []
-    found = _read(corpus._sources, Request(corpus._options, labelled, columns), corpus._label_type)
+    corpus._columns = None
+    found = _read(corpus, labelled, columns)
     consumed = 0
     # A thread that waits on a pipe can't be stopped, and would keep the process from ending.
     with closing(found if pipes else ahead(found)) as found:
@@ -160,21 +238,66 @@ def batches(
                 consumed = 0
 
 
-def _read(
-    sources: list[Source], request: Request, label_type: Any
-) -> Generator[tuple[Batch, int, list[str]], None, None]:
-    cleaner = Cleaner(request.options.label_separator, label_type)
-    for source in sources:
-        unit = "row" if named_format(source, request) == "parquet" else "line"
+class _Cleaned(NamedTuple):
+    batch: Batch
+    skipped: int
+    problems: list[str]
+
+
+def _read(corpus: Corpus, labelled: bool | None, columns: bool) -> Generator[_Cleaned, None, None]:
+    options = corpus._options
+    cleaner = Cleaner(options, corpus._label_type)
+    checks = LabelChecks(options)
+    request = Request(options, labelled, columns, partial(_note_columns, corpus))
+    for source, parts in _parsed(corpus._sources, request):
+        file = shown(source.path)
         position = 0
-        for parsed in parse(source, request):
+        for parsed in parts:
             batch, faults = cleaner.clean(parsed)
-            problems = [
-                f"{shown(source.path)}, {parsed.names[at] if parsed.names else f'{unit} {at}'}: "
-                + faults[at]
-                for at in sorted(faults)[:MAX_PROBLEMS]
-            ]
-            if problems and not request.options.skip_bad_rows:
+            problems = _problems(parsed, faults, file)
+            if problems and not options.skip_bad_rows:
                 raise ValueError(f"{problems[0]}, or pass `skip_bad_rows=True`")
-            yield batch._replace(consumed=parsed.position - position), len(faults), problems
+            checks.add(parsed, file)
+            if source.label is not None and labelled is not False:
+                batch = with_class(batch, source.label)
+            batch = batch._replace(consumed=parsed.position - position)
             position = parsed.position
+            yield _Cleaned(batch, len(faults), problems)
+    checks.warn()
+
+
+def _parsed(sources: list[Source], request: Request) -> Iterator[tuple[Source, Iterator[Parsed]]]:
+    """Each file and its parts. Files that are one text each come as their folder, in batches."""
+    unlabelled = request._replace(labelled=False)  # A class's label overrides the file's own.
+
+    def folder_of_texts(source: Source) -> Source | None:
+        if source.root is None or not is_document(source, unlabelled):
+            return None
+        return Source(source.root, "", label=source.label)
+
+    for folder, files in groupby(sources, folder_of_texts):
+        if folder is not None:
+            check_one_text(request, "each file")
+            yield folder, read_documents(files, unlabelled)
+            continue
+        for file in files:
+            yield file, parse(file, request if file.label is None else unlabelled)
+
+
+def _problems(parsed: Parsed, faults: Faults, file: str) -> list[str]:
+    problems = []
+    for number in sorted(faults)[:MAX_PROBLEMS]:
+        row = parsed.names[number] if parsed.names else f"{parsed.unit} {number}"
+        problems.append(f"{file}, {row}: {faults[number]}")
+    return problems
+
+
+def _note_columns(corpus: Corpus, columns: ColumnsRead) -> None:
+    """Keep the first file's. A summary names only those, so other labels must not go unsaid."""
+    first = corpus._columns = corpus._columns or columns
+    if listed(corpus._options.label) or not (first.label and columns.label):
+        return
+    earlier, later = first.label[0], columns.label[0]
+    if isinstance(earlier, str) and isinstance(later, str) and earlier.lower() != later.lower():
+        problem = f"labels are read from the column {earlier!r}, and in another file from {later!r}"
+        warnings.warn(f"{problem}; if they differ in kind, pass `label`", stacklevel=1)

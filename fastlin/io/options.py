@@ -6,7 +6,9 @@ from typing import Any
 
 from fastlin.options import _FLAG, _NAME, _NONE, Allowed, _one_of, _whole, option
 
-FORMATS = ("csv", "tsv", "jsonl", "parquet", "fasttext", "lines", "folders", "libsvm")
+FORMATS = (
+    "csv", "tsv", "jsonl", "parquet", "fasttext", "lines", "folders", "libsvm", "excel", "arff",
+)  # fmt: skip
 OUTPUT_FORMATS = ("jsonl", "parquet", "csv", "tsv")
 
 Column = str | int
@@ -26,6 +28,8 @@ _COLUMNS = _COLUMN | Allowed(
 )
 _ENCODING = Allowed("a text encoding, such as 'cp1252' or 'utf-16'", _is_encoding)
 _SEPARATOR = Allowed("a string such as ','", lambda v: isinstance(v, str) and v != "")
+_PREFIX = Allowed("a string with no spaces", lambda v: isinstance(v, str) and v.split() == [v])
+LABEL_PREFIX = "__label__"
 
 
 def listed(columns: Column | Sequence[Column] | None) -> list[Column]:
@@ -39,8 +43,10 @@ class ReadOptions:
     text: str | int | Sequence[Column] | None = option(
         None, _COLUMNS | _NONE, "The text's column: a name, or a number from 1. Several are joined."
     )
-    label: str | int | None = option(
-        None, _COLUMN | _NONE, "The label's column: a name, or a number from 1."
+    label: str | int | Sequence[Column] | None = option(
+        None,
+        _COLUMNS | _NONE,
+        "The label's column: a name, or a number from 1. Of several, each is a label, with 0 or 1.",
     )
     format: str | None = option(
         None, _one_of(*FORMATS, None), "The files' format; by default their names tell."
@@ -50,12 +56,31 @@ class ReadOptions:
         None, _FLAG | _NONE, "Whether quotes in TSV enclose fields, as they do in CSV."
     )
     header: bool | None = option(
-        None, _FLAG | _NONE, "Whether CSV and TSV name their columns; by default the rows tell."
+        None, _FLAG | _NONE, "Whether a table names its columns; by default the rows tell."
     )
     label_separator: str | None = option(
         None, _SEPARATOR | _NONE, "What separates the labels of a row that has several."
     )
+    label_prefix: str = option(LABEL_PREFIX, _PREFIX, "What starts a label in fastText's format.")
+    allow_empty_labels: bool = option(
+        False, _FLAG, "Keep rows with no label, as rows of multi-label data to which none applies."
+    )
+    sheet: str | int | None = option(
+        None, _COLUMN | _NONE, "The sheet of a workbook: a name, or a number from 1."
+    )
     skip_bad_rows: bool = option(False, _FLAG, "Count bad rows and go on, instead of stopping.")
+
+
+@dataclass(kw_only=True, frozen=True)
+class ModelReadOptions(ReadOptions):
+    """To read for a model. Its columns are no option of the user's, and so get no flag."""
+
+    model_columns: tuple[Column, ...]
+
+
+def model_columns(options: ReadOptions) -> tuple[Column, ...]:
+    """The text's columns in the files that the model was trained on."""
+    return options.model_columns if isinstance(options, ModelReadOptions) else ()
 
 
 @dataclass(kw_only=True, frozen=True)

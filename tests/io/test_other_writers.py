@@ -20,10 +20,20 @@ def test_libsvm_rows_with_no_label_among_rows_with_several(tmp_path):
 
 def test_libsvm_rows_with_no_label_before_any_comma(tmp_path):
     (tmp_path / "a.svm").write_text(" 1:1\n2 1:1\n")
-    with pytest.raises(ValueError, match=r"line 1: the label is missing.*label_separator"):
+    with pytest.raises(ValueError, match=r"line 1: the label is missing.*allow_empty_labels"):
         list(fastlin.read(tmp_path / "a.svm"))
-    [(_, labels)] = fastlin.read(tmp_path / "a.svm", label_separator=",")
-    assert labels == [[], ["2"]]
+    for options in {"label_separator": ","}, {"allow_empty_labels": True}:
+        [(_, labels)] = fastlin.read(tmp_path / "a.svm", **options)
+        assert labels == [[], ["2"]]
+
+
+@pytest.mark.parametrize("ids", [[1, 2, 3], [-1, -20, 0]])
+def test_libsvm_rows_with_a_query_id_and_no_label(tmp_path, ids):
+    X, y = np.diag([1.0, 2, 0]), np.array([[0, 0, 0], [1, 0, 1], [0, 0, 0]])
+    dump_svmlight_file(X, y, str(tmp_path / "rows"), multilabel=True, query_id=ids, comment="hi")
+    [(matrix, labels)] = fastlin.read(tmp_path / "rows")
+    assert labels == [[], ["0", "2"], []]
+    np.testing.assert_array_equal(matrix.toarray(), X[:, :2])
 
 
 @pytest.mark.parametrize(("line", "problem"), [(" 2:1", "missing"), ("1\v2 1:2", "not LIBSVM")])

@@ -11,12 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from read_files import pairs, rows, saved
 
 import fastlin
 from fastlin import read
 from fastlin.io import streams
 from fastlin.io.corpus import batches, disk_size, shards
-from fastlin.io.readers import delimited, jsonl
+from fastlin.io.readers.json import lines as jsonl
+from fastlin.io.readers.tables import delimited
 
 ROWS = [("good, fine", "007"), ("bad day", "NA"), ("très bien", "007"), ("so so", "NA")]
 TSV = "".join(f"{label}\t{text}\n" for text, label in ROWS)
@@ -24,31 +26,7 @@ CSV = "".join(f'"{text}",{label}\n' for text, label in ROWS)
 JSONL = "".join(json.dumps({"text": text, "label": label}) + "\n" for text, label in ROWS)
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(fastlin.__file__).parents[1])}
 
-
-@pytest.fixture(autouse=True, params=[None, 16], ids=["whole", "pieces"])
-def in_empty_folder(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    if request.param:
-        monkeypatch.setattr(streams, "PIECE_BYTES", request.param)
-        monkeypatch.setattr(streams, "HEAD_BYTES", 100)
-
-
-def saved(name, content):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return name
-
-
-def pairs(corpus):
-    found = list(batches(corpus, labelled=True))
-    return [
-        row for it in found for row in zip(it.texts.to_pylist(), it.labels.to_pylist(), strict=True)
-    ]
-
-
-def rows(name, content, **options):
-    return pairs(read(saved(name, content), **options))
-
+pytestmark = pytest.mark.usefixtures("whole_and_in_pieces")
 
 SAME = {
     "plain.csv": "text,label\n" + CSV,
@@ -140,6 +118,60 @@ def test_a_label_that_looks_like_a_column_name_is_a_label():
     assert len(rows("a.tsv", "comment\tnice one\nreview\tit was fine\ncomment\tme too\n")) == 3
 
 
+MESSAGES = [("the app is slow today", "bug"), ("add a dark mode", "idea"), ("it crashed", "bug")]
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+@pytest.mark.parametrize("text_first", [False, True])
+@pytest.mark.parametrize(
+    "first",
+    [
+        ("nice one", "review"),
+        ("great", "review"),
+        ("Love it", "Comment"),
+        ("just some words", "text"),
+        ("what a nice one it is", "topic"),
+        ("Nice.", "type"),
+    ],
+)
+def test_a_first_label_with_a_columns_name_is_kept(first, text_first, separator):
+    expected = [first, *MESSAGES, *MESSAGES]
+    lines = (separator.join(row if text_first else row[::-1]) + "\n" for row in expected)
+    assert rows("a.tsv" if separator == "\t" else "a.csv", "".join(lines)) == expected
+
+
+@pytest.mark.parametrize(
+    "header", ["topic\theadline", "Topic\tWhat they said", "label\twhat they said", "kind\treview"]
+)
+def test_a_header_with_one_usual_name(header):
+    assert rows("a.tsv", header + "".join(f"\n{y}\t{text}" for text, y in MESSAGES)) == MESSAGES
+
+
+@pytest.mark.parametrize(("cell", "kept"), [("nice one", True), ("不错", True), ("great", False)])
+def test_a_first_row_that_could_be_either_is_named(cell, kept):
+    content = f"topic\t{cell}" + "".join(f"\n{y}\t{text}" for text, y in MESSAGES)
+    with pytest.warns(UserWarning, match=f"line 1: .*`header={kept}`"):
+        assert len(rows("a.tsv", content)) == (4 if kept else 3)
+    assert rows("a.tsv", content, header=False) == [(cell, "topic"), *MESSAGES]
+    assert rows("a.tsv", content, header=True) == MESSAGES
+
+
+def test_a_number_beyond_the_columns_is_a_name():
+    for header in "text,2023,2024", "essay,2023,2024":
+        content = f"{header}\nhi,a,b\n"
+        assert rows("a.csv", content, text=1, label=2024) == [("hi", "b")]
+    assert rows("a.csv", "text,3,x\nhi,a,b\n", label=3) == [("hi", "b")]
+    assert rows("a.jsonl", '{"text": "hi", "2024": "b", "label": "a"}', label=2024) == [("hi", "b")]
+
+
+@pytest.mark.parametrize("name", ["headerless.tsv", "headerless.csv", "jsonl.data", "a.txt"])
+def test_a_byte_order_mark_on_a_later_line(name):
+    content = SAME.get(name) or "".join(f"__label__{y} {text}\n" for text, y in ROWS)
+    expected = ROWS if name in SAME else [(text, [y]) for text, y in ROWS]
+    assert rows(name, f"\ufeff{content}" * 3) == expected * 3
+    assert rows(name, content.encode("utf-16") * 3, encoding="utf-16") == expected * 3
+
+
 @pytest.mark.parametrize(
     ("name", "content", "options", "message"),
     [
@@ -149,10 +181,10 @@ def test_a_label_that_looks_like_a_column_name_is_a_label():
         ("a.csv", "text,label\nx,y\n", {"text": 2, "label": 2}, "same column"),
         ("a.tsv", TSV.encode("cp1252"), {}, r"a\.tsv, line 3: .*`encoding"),
         ("a.tsv", TSV.encode("utf-16"), {}, "encoding.*utf-16"),
-        ("a.json", '[{"text": "a"}]', {}, "one JSON document"),
-        ("a.xlsx", b"PK\x03\x04", {}, "save it as CSV"),
+        ("a.json", '[["a", "b"]]', {}, "one JSON document"),
+        ("a.zip", b"PK\x03\x04", {}, "save it as CSV"),
         ("a.tsv", "Export\t\n" + TSV, {}, "line 1: this looks like a title"),
-        ("a.txt", "just\nlines\n", {}, "`format"),
+        ("a.txt", "just\nlines\n", {}, "can't tell the format"),
         ("a.csv", "", {"encoding": "hex"}, "encoding must be"),
         ("a.jsonl", '{"text":"a","label":1,"x":' + "[" * 10**4 + "]" * 10**4 + "}", {}, "nested"),
     ],
@@ -261,7 +293,7 @@ def test_half_a_surrogate_pair_is_read():
 
 def test_several_labels():
     assert rows("a.tsv", "tags\ttext\na, b,\tx\n", label_separator=",") == [("x", ["a", "b"])]
-    content = "__label__a __label__b\u00a0one\n\n__label__c\ttwo x__label__d\n"
+    content = "__label__a __label__b one\n\n__label__c\ttwo x__label__d\n"
     content += "three __label__e\n__label__f"
     expected = [("one", ["a", "b"]), ("two x__label__d", ["c"]), ("three", ["e"]), ("", ["f"])]
     assert rows("a.txt", content) == expected
@@ -305,7 +337,7 @@ def test_files_beside_the_classes_are_left_out_only_on_request():
 
 def test_classes_of_markdown_files():
     saved("notes/work/a.md", "# Plan")
-    with pytest.raises(FileNotFoundError, match="format.*folders"):
+    with pytest.raises(FileNotFoundError, match=r"format.*folders"):
         read("notes")
     assert pairs(read("notes", format="folders")) == [("# Plan", "work")]
 

@@ -1,42 +1,67 @@
 """Which columns hold the text and the label."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastlin.io.batch import Request
-from fastlin.io.options import Column, listed
+from fastlin.io.batch import ColumnsRead, Request
+from fastlin.io.options import Column, listed, model_columns
 
 # The names of the first set win over those of the second.
-_USUAL = {
-    "text": (
-        {"text", "texts"},
-        {"content", "contents", "rawcontent", "body", "document", "sentence", "review"}
-        | {"reviewtext", "message", "comment", "commenttext", "tweet", "sms", "utterance"},
-    ),
-    "label": (
-        {"label", "labels"},
-        {"class", "category", "categories", "target", "type", "sentiment", "intent", "topic"}
-        | {"topics", "tag", "tags", "language", "lang", "y"},
-    ),
-}
+_TEXT_NAMES = (
+    {"text", "texts"},
+    {"content", "contents", "rawcontent", "body", "document", "sentence", "review"}
+    | {"reviewtext", "message", "comment", "commenttext", "tweet", "sms", "utterance"},
+)
+_LABEL_NAMES = (
+    {"label", "labels"},
+    {"class", "category", "categories", "target", "type", "sentiment", "intent", "topic"}
+    | {"topics", "tag", "tags", "language", "lang", "y"},
+)
 _INDEX = re.compile(r"(unnamed\d+|index|indexlevel\d+|id|idx)?")
 
 
 class Choice(NamedTuple):
+    """Columns, counted from 0. Several texts are joined; several labels are 0/1 columns."""
+
     texts: list[int]
-    label: int | None
+    labels: list[int]
 
 
-def _plain(name: str) -> str:
+def _key(name: str) -> str:
+    """A name without its letter case and punctuation."""
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def is_known(name: str, request: Request) -> bool:
-    """Whether a cell reads as the name of a text or label column."""
-    asked = listed(request.options.text) + listed(request.options.label)
-    known = {_plain(it) for it in asked if isinstance(it, str) and not it.isdecimal()}
-    return _plain(name) in known.union(*_USUAL["text"], *_USUAL["label"]) - {""}
+def is_text_name(name: str) -> bool:
+    return any(_key(name) in names for names in _TEXT_NAMES)
+
+
+def is_label_name(name: str) -> bool:
+    return any(_key(name) in names for names in _LABEL_NAMES)
+
+
+def _is_among(name: str, columns: Sequence[Column], width: int) -> bool:
+    """Whether one of the columns is given by this name, and not by its number."""
+    named = (str(column) for column in columns if not _is_position(column, width))
+    return _key(name) != "" and _key(name) in map(_key, named)
+
+
+def is_asked_for(name: str, width: int, request: Request) -> bool:
+    options = request.options
+    return _is_among(name, listed(options.text) + listed(options.label), width)
+
+
+def known_names(row: Sequence[str], request: Request) -> list[int]:
+    """The cells that read as the name of a text or label column."""
+    options = request.options
+    named = [*listed(options.text), *listed(options.label), *model_columns(options)]
+    return [
+        i
+        for i, cell in enumerate(row)
+        if is_text_name(cell) or is_label_name(cell) or _is_among(cell, named, len(row))
+    ]
 
 
 def describe(names: Sequence[str]) -> str:
@@ -46,56 +71,134 @@ def describe(names: Sequence[str]) -> str:
     return "the columns are " + (", ".join(shown) or "none")
 
 
+def _is_position(column: Column, width: int) -> bool:
+    return str(column).isdecimal() and 1 <= int(column) <= width
+
+
+def _called(name: str, names: Sequence[str]) -> list[int]:
+    """The columns with exactly this name, or else with this name spelled another way."""
+    exact = [i for i, other in enumerate(names) if other == name]
+    return exact or [i for i, other in enumerate(names) if _key(other) == _key(name) != ""]
+
+
 def locate(column: Column, names: Sequence[str], option: str, file: str) -> int:
     """Find a column by its exact name, its number from 1, or its name spelled another way."""
-    found = [i for i, name in enumerate(names) if name == column]
-    if not found and str(column).isdecimal() and 1 <= int(column) <= len(names):
+    if column not in names and _is_position(column, len(names)):
         return int(column) - 1
-    if not found and isinstance(column, str) and _plain(column):
-        found = [i for i, name in enumerate(names) if _plain(name) == _plain(column)]
+    found = _called(str(column), names)
     if len(found) == 1:
         return found[0]
     problem = "several columns are called" if found else "there is no column"
     raise ValueError(f"{file}: {problem} {column!r}; {describe(names)}; pass one as `{option}`")
 
 
-def _usual(role: str, names: Sequence[str], taken: list[int]) -> list[int]:
-    free = [(i, name) for i, name in enumerate(names) if i not in taken]
-    for nested in (False, True):
-        for usual in _USUAL[role]:
-            found = [i for i, it in free if _plain(it.split(".")[-1] if nested else it) in usual]
-            if found:
+def identify(columns: Sequence[int], header: Sequence[str]) -> list[Column]:
+    """Each column's name or, if it has none of its own, its number from 1."""
+    return [header[i] if header[i] and header.count(header[i]) == 1 else i + 1 for i in columns]
+
+
+def _usual(ranks: Sequence[set[str]], names: Sequence[str], taken: Sequence[int]) -> list[int]:
+    """The columns with the most usual names. Nested fields, like `meta.label`, come last."""
+    free = {i: name for i, name in enumerate(names) if i not in taken}
+    innermost = {i: name.rpartition(".")[2] for i, name in free.items()}
+    for candidates in free, innermost:
+        for usual in ranks:
+            if found := [i for i, name in candidates.items() if _key(name) in usual]:
                 return found
     return []
 
 
 def usual_label(names: Sequence[str]) -> str | None:
     """The first column that has one of the labels' usual names."""
-    return next((names[i] for i in _usual("label", names, [])), None)
+    return next((names[i] for i in _usual(_LABEL_NAMES, names, [])), None)
 
 
-def choose(names: Sequence[str], request: Request, file: str) -> Choice:
-    """Take the columns asked for, else those with usual names, else the only one left."""
+def choose_columns(
+    names: Sequence[str], request: Request, file: str, header: Sequence[str] | None = None
+) -> Choice:
+    """Take the columns asked for, else the model's, else the usual ones, else the only one left.
+
+    Where the `names` are stand-ins, `header` has those of the file itself, which may be empty.
+    """
     options = request.options
-    found = {
-        "text": [locate(it, names, "text", file) for it in listed(options.text)],
-        "label": [],
-    }
+    header = names if header is None else header
+    texts = [locate(column, names, "text", file) for column in listed(options.text)]
+    labels = []
     if request.labelled is not False:
-        found["label"] = [locate(it, names, "label", file) for it in listed(options.label)]
-    if set(found["label"]) & set(found["text"]):
+        labels = [locate(column, names, "label", file) for column in listed(options.label)]
+    if set(texts) & set(labels):
         raise ValueError(f"{file}: `text` and `label` name the same column; {describe(names)}")
-    unsure = [role for role in found if not found[role]]
-    for role in unsure:
-        found[role] = _usual(role, names, found["text"] + found["label"])
-    taken = found["text"] + found["label"]
-    left = [i for i, it in enumerate(names) if i not in taken and not _INDEX.fullmatch(_plain(it))]
-    if len(left) == 1 and (not found["text"] or (not found["label"] and request.labelled)):
-        found["label" if found["text"] else "text"] = left
-    needed = ["text", "label"] if request.labelled else ["text"]
-    if unsure_of := [role for role in needed if role in unsure and len(found[role]) != 1]:
-        remedy = " and ".join(f"`{role}=COLUMN`" for role in unsure_of)
-        problem = f"can't tell which column holds the {' and which the '.join(unsure_of)}"
+    recorded = model_columns(options)
+    as_trained = _as_trained(recorded, names, header, labels)
+    asked = Choice(texts or as_trained, list(dict.fromkeys(labels)))
+    choice = _completed(asked, names, request, file)
+    read = ColumnsRead(identify(choice.texts, header), identify(choice.labels, header))
+    if not as_trained and _differs(recorded, read.text, header):
+        warn_of_other_text(recorded, f"column {read.text[0]!r}")
+    request.note_columns(read)
+    return choice
+
+
+def choose(names: Sequence[str], request: Request, file: str) -> tuple[list[int], int | None]:
+    """The text's columns, and the label's if there is just one."""
+    texts, labels = choose_columns(names, request, file)
+    return texts, labels[0] if len(labels) == 1 else None
+
+
+def _completed(asked: Choice, names: Sequence[str], request: Request, file: str) -> Choice:
+    texts = asked.texts or _usual(_TEXT_NAMES, names, asked.labels)
+    labels = asked.labels or _usual(_LABEL_NAMES, names, texts)
+    free = (i for i in range(len(names)) if i not in texts + labels)
+    left = [i for i in free if not _INDEX.fullmatch(_key(names[i]))]
+    if len(left) == 1 and not texts:
+        texts = left
+    elif len(left) == 1 and not labels and request.labelled:
+        labels = left
+    text_is_clear = asked.texts or len(texts) == 1
+    label_is_clear = asked.labels or len(labels) == 1
+    unclear = [] if text_is_clear else ["text"]
+    if request.labelled and not label_is_clear:
+        unclear.append("label")
+    if unclear:
+        problem = f"can't tell which column holds the {' and which the '.join(unclear)}"
+        remedy = " and ".join(f"`{option}=COLUMN`" for option in unclear)
         raise ValueError(f"{file}: {problem}; {describe(names)}; pass {remedy}")
-    wanted = request.labelled is not False and len(found["label"]) == 1
-    return Choice(found["text"], found["label"][0] if wanted else None)
+    return Choice(texts, labels if label_is_clear and request.labelled is not False else [])
+
+
+def _as_trained(
+    recorded: Sequence[Column], names: Sequence[str], header: Sequence[str], labels: list[int]
+) -> list[int]:
+    """The columns that a model recorded, if the file has them all."""
+    if len(recorded) == 1 and len(names) <= 2 and names != header and "text" in names:
+        return []  # Of two columns with no names, the longer is the text, whichever comes first.
+    found = []
+    for column in recorded:
+        if isinstance(column, str):
+            matches = _called(column, header)
+        else:  # A number says nothing about a column that has a name.
+            nameless = column <= len(header) and identify([column - 1], header) == [column]
+            matches = [column - 1] if nameless else []
+        if len(matches) != 1 or matches[0] in labels:
+            return []
+        found += matches
+    return found
+
+
+def _differs(recorded: Sequence[Column], read: list[Column], header: Sequence[str]) -> bool:
+    """One column differs from another only if both have names, or both have numbers."""
+    if len(recorded) != 1:
+        return len(recorded) > 1
+    if isinstance(recorded[0], str):
+        return isinstance(read[0], str)
+    return isinstance(read[0], int) and read[0] != recorded[0] <= len(header)
+
+
+def warn_of_other_text(recorded: Sequence[Column], instead: str) -> None:
+    """The message names no file, so that Python shows it once for a thousand shards."""
+    columns = "column" if len(recorded) == 1 else "columns"
+    warnings.warn(
+        f"the model was trained on the text in {columns} {', '.join(map(repr, recorded))}, which "
+        f"an input lacks, so its text is read from {instead}; pass `text` to choose",
+        stacklevel=1,
+    )

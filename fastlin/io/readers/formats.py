@@ -1,69 +1,60 @@
 """Which reader a file needs. A new format is a reader, its name in `FORMATS`, and a line here."""
 
-import os
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
-from fastlin.io.batch import Parsed, Request
-from fastlin.io.options import listed
-from fastlin.io.readers.columns import is_known
-from fastlin.io.readers.delimited import read_csv, read_tsv
-from fastlin.io.readers.jsonl import read_jsonl
+import pyarrow as pa
+
+from fastlin.io.batch import ColumnsRead, Parsed, Request, without_marks
+from fastlin.io.options import listed, model_columns
+from fastlin.io.readers.columns import warn_of_other_text
+from fastlin.io.readers.documents import read_folders
+from fastlin.io.readers.json.lines import read_jsonl
+from fastlin.io.readers.labels.cells import side_by_side
 from fastlin.io.readers.libsvm import read_libsvm
-from fastlin.io.readers.plain import read_fasttext, read_folders, read_lines
+from fastlin.io.readers.plain import read_fasttext, read_lines
+from fastlin.io.readers.sniffing import marked_format, sniff
+from fastlin.io.readers.tables.arff import read_arff
+from fastlin.io.readers.tables.delimited import read_csv, read_tsv
+from fastlin.io.readers.tables.excel import read_excel
 from fastlin.io.sources import Source, parse_name
 from fastlin.io.streams import STDIN, Stream, open_stream, shown
 
-_READERS: dict[str, Callable[[Stream, bytes, Request], Iterator[Parsed]]] = {
+WITHOUT_COLUMNS = ("fasttext", "lines", "folders", "libsvm")
+
+# Each takes the stream, and its first lines to learn a layout from.
+_STREAM_READERS: dict[str, Callable[[Stream, bytes, Request], Iterator[Parsed]]] = {
     "csv": read_csv,
     "tsv": read_tsv,
     "jsonl": read_jsonl,
     "fasttext": read_fasttext,
     "lines": read_lines,
     "libsvm": read_libsvm,
+    "arff": read_arff,
 }
-_SIGNS = {
-    "jsonl": re.compile(r'^\s*\{\s*"[^"]*"\s*:'),
-    "fasttext": re.compile(r"(^|\s)__label__"),
-    "libsvm": re.compile(r"^[-+\d.,]*\s+(\d+|qid):[-+\d.eE:\s]+(#|$)|^#.*(indices|scikit-learn)"),
-    "tsv": re.compile("\t"),
-}
+_LINE_BY_LINE = ("lines", "fasttext", "jsonl", "libsvm")  # From a pipe, these wait for no head.
+_EXTENSIONS = {".xlsx": "excel", ".xlsm": "excel", ".xls": "excel", ".arff": "arff"}
 
 
 def named_format(source: Source, request: Request) -> str | None:
     """The format, if it is known without reading the file as text."""
+    options = request.options
     if source.path == STDIN:
-        plain = not request.labelled and request.options.label is None
-        return request.options.format or ("lines" if plain else None)
-    if os.path.isdir(source.path):
+        plain = not request.labelled and not listed(options.label)
+        return options.format or ("lines" if plain else None)
+    if source.is_folder():
         return "folders"
-    format = request.options.format or parse_name(source.path).format
+    name = parse_name(source.path)
+    format = options.format or name.format or _EXTENSIONS.get(name.extension.lower())
     if format is None and not source.is_pipe():
-        with open(source.path, "rb") as file:
-            return "parquet" if file.read(5) == b"PAR1\x15" else None
+        return "parquet" if source.first_bytes(5) == b"PAR1\x15" else None
     return format
 
 
-def sniff(head: bytes, request: Request, file: str) -> str:
-    """Tell the format from the first lines of a file whose name doesn't."""
-    starts = (line[:10_000].decode(errors="replace") for line in head.split(b"\n", 200)[:200])
-    if not (lines := [line for line in starts if line.strip()]):
-        return "fasttext" if request.labelled else "lines"
-    votes = {it: sum(bool(sign.search(line)) for line in lines) for it, sign in _SIGNS.items()}
-    format = next((it for it in votes if 2 * votes[it] > len(lines)), None)
-    cells = re.split("[\t,;]", lines[0])
-    known = sum(is_known(cell, request) for cell in cells)
-    asked = request.labelled or listed(request.options.text) or request.options.label
-    if format == "tsv" and not (known or asked):
-        raise ValueError(f"{file}: the lines hold tabs; pass `format='tsv'` or `format='lines'`")
-    if format is None and (known > 1 or (known and asked)):
-        return "csv"
-    if format is None and asked:
-        raise ValueError(
-            f"{file}: can't tell the format, or find labels; pass `format` as csv, tsv, jsonl, "
-            "fasttext or libsvm"
-        )
-    return format or "lines"
+def _sniffed(source: Source, head: bytes, request: Request) -> str:
+    if source.label is not None and parse_name(source.path).is_txt:
+        # A class's .txt file is lines. fastText's labels in it must not pass for words, though.
+        return "fasttext" if marked_format(head, request) == "fasttext" else "lines"
+    return sniff(head, request, shown(source.path))
 
 
 def format_of(source: Source, request: Request) -> str | None:
@@ -71,26 +62,70 @@ def format_of(source: Source, request: Request) -> str | None:
     if (format := named_format(source, request)) or source.is_pipe():
         return format
     with open_stream(source.path, request.options.encoding) as stream:
-        return sniff(stream.head(), request, stream.name)
+        return _sniffed(source, without_marks(stream.head()), request)
 
 
-def parse(source: Source, request: Request) -> Iterator[Parsed]:
+def is_document(source: Source, request: Request) -> bool:
+    """Whether a file is one text: it is in a class's folder, and in none of the formats."""
+    if source.label is None or source.root is None or request.options.format:
+        return False
+    if parse_name(source.path).is_txt:
+        return True
+    if named_format(source, request) or source.is_pipe():
+        return False
+    with open_stream(source.path, request.options.encoding) as stream:
+        return marked_format(stream.head(), request) is None
+
+
+def parse(source: Source, request: Request) -> Generator[Parsed, None, None]:
     format = named_format(source, request)
     if format == "folders":
-        if source.path == STDIN or not os.path.isdir(source.path):
+        if not source.is_folder():
             raise ValueError(f"{shown(source.path)} is not a folder; pass another `format`")
-        yield from read_folders(source.path, request)
-    elif format == "parquet" and not source.is_pipe():
-        from fastlin.io.readers.parquet import read_parquet  # It is slow to import.
-
-        yield from read_parquet(source.path, request)
+        check_one_text(request, "each file")
+        yield from read_folders(source, request)
     elif format == "parquet":
-        raise ValueError(f"{shown(source.path)}: Parquet can't be read from a pipe; pass its file")
+        yield from (parsed._replace(unit="row") for parsed in _read_parquet(source, request))
+    elif format == "excel":
+        yield from read_excel(source, request)
     else:
         with open_stream(source.path, request.options.encoding) as stream:
-            live = source.is_pipe() and format in ("lines", "fasttext", "jsonl", "libsvm")
-            head = b"" if live else stream.head()
-            format = format or sniff(head, request, stream.name)
-            if format == "lines" and listed(request.options.text) not in ([], ["text"], [1], ["1"]):
-                raise ValueError(f"{stream.name}: plain lines have no columns; pass a `format`")
-            yield from _READERS[format](stream, head, request)
+            live = source.is_pipe() and format in _LINE_BY_LINE
+            head = b"" if live else without_marks(stream.head())
+            format = format or _sniffed(source, head, request)
+            if format in ("lines", "fasttext"):
+                check_one_text(request, "each line")
+            yield from _STREAM_READERS[format](stream, head, request)
+
+
+def check_one_text(request: Request, whence: str) -> None:
+    """A format without columns stands in for one column of a model's, but not for several."""
+    if len(recorded := model_columns(request.options)) > 1:
+        warn_of_other_text(recorded, whence)
+
+
+def _read_parquet(source: Source, request: Request) -> Iterator[Parsed]:
+    from fastlin.io.readers.parquet import read_parquet  # It is slow to import.
+
+    if source.is_pipe():
+        raise ValueError(f"{shown(source.path)}: Parquet can't be read from a pipe; pass its file")
+    if request.labelled is False or len(listed(request.options.label)) < 2:
+        yield from read_parquet(source.path, request)
+        return
+    # That reader gives one column of labels, so several are taken from the whole table.
+    chosen: list[ColumnsRead] = []
+    whole = request._replace(columns=True, note_columns=chosen.append)
+    for parsed in read_parquet(source.path, whole):
+        [columns] = chosen
+        request.note_columns(columns)
+        table = _flattened(parsed.batch.columns)
+        cells = [table[it if isinstance(it, str) else it - 1] for it in columns.label]
+        labels = side_by_side([cell.combine_chunks() for cell in cells], columns.label)
+        kept = parsed.batch.columns if request.columns else None
+        yield parsed._replace(batch=parsed.batch._replace(labels=labels, columns=kept))
+
+
+def _flattened(table: pa.Table) -> pa.Table:
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return table

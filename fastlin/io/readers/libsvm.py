@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from fastlin.io import arrays
 from fastlin.io.arrays import Mask
 from fastlin.io.batch import Batch, Parsed, Request, lines_of, nonblank
-from fastlin.io.readers.cleaning import split_labels
+from fastlin.io.readers.labels.cells import split_labels
 from fastlin.io.streams import Stream
 from fastlin.options import MAX_FEATURES, MAX_VALUE
 
 _NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _ROW = rf"^[^\s\v:]*(\s+\d{{1,18}}:{_NUMBER})*\s*$"  # Arrow splits at \v, which \s omits.
-_MISSING = "the label is missing; give the row one, or allow none with `label_separator=','`"
+_IGNORED = r"\s*#.*|(^|\s)qid:[-+]?\d+"
 
 
 def read_libsvm(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
@@ -23,9 +23,10 @@ def read_libsvm(stream: Stream, head: bytes, request: Request) -> Iterator[Parse
     for lines, faults in lines_of(stream, request.options.encoding):
         rows, numbers = nonblank(lines)
         if b"#" in lines.data or b"qid:" in lines.data:
-            rows = pc.replace_substring_regex(rows, r"\s*#.*|\sqid:\d+", "")
-            some = np.diff(arrays.offsets(rows)) > 0
-            rows, numbers = rows.filter(arrays.to_arrow(some)), numbers[some]
+            is_row = ~arrays.to_numpy(pc.starts_with(rows, "#"), bool)
+            rows = pc.replace_substring_regex(rows.filter(arrays.to_arrow(is_row)), _IGNORED, "")
+            numbers = numbers[is_row]
+        # A line that starts with a pair has no label, so its first word must be empty.
         rows = pc.replace_substring_regex(rows, r"^(\d+:)", r" \1", max_replacements=1)
         good = arrays.to_numpy(pc.match_substring_regex(rows, _ROW), bool)
         shape = "the line is not LIBSVM; write it as label index:value index:value"
@@ -34,22 +35,21 @@ def read_libsvm(stream: Stream, head: bytes, request: Request) -> Iterator[Parse
         if (labels := batch.labels) is not None:
             if not separator and b"," in arrays.content(labels).to_pybytes():
                 separator = ","
-            if separator:  # Then a line that starts with a pair has no labels.
+            if separator:  # In multi-label data, a row may have none.
                 batch = batch._replace(labels=split_labels(labels, separator))
-            else:
-                problems[_MISSING] = np.diff(arrays.offsets(labels)) == 0
         for problem, bad in problems.items():
             faults |= dict.fromkeys(numbers[good][bad].tolist(), problem)
         yield Parsed(batch, numbers[good], faults, stream.consumed)
 
 
 def _parse(rows: pa.Array, request: Request) -> tuple[Batch, dict[str, Mask]]:
+    """The rows, and for each thing that can be wrong, the rows that it is wrong with."""
     from fastlin.kernels.sparse import Csr
 
-    words = pc.ascii_split_whitespace(
-        pc.replace_substring(pc.ascii_rtrim_whitespace(rows), ":", " ")
-    )
-    edges, words = arrays.offsets(words), words.flatten()
+    spaced = pc.replace_substring(pc.ascii_rtrim_whitespace(rows), ":", " ")
+    words_by_row = pc.ascii_split_whitespace(spaced)
+    edges = arrays.offsets(words_by_row)
+    words = words_by_row.flatten()
     labels = words.take(arrays.to_arrow(edges[:-1]))
     pairs = np.delete(np.arange(len(words)), edges[:-1])
     indices = arrays.to_numpy(words.take(arrays.to_arrow(pairs[::2])), np.int64)
@@ -65,4 +65,5 @@ def _parse(rows: pa.Array, request: Request) -> tuple[Batch, dict[str, Mask]]:
     problems = {it: np.bincount(owners[bad], minlength=len(rows)) > 0 for it, bad in wrong.items()}
     table = pa.table([labels], ["label"]) if request.columns else None
     matrix = Csr(arrays.starts_of(sizes), indices.astype(np.uint32), values.copy())
-    return Batch(None, matrix, None if request.labelled is False else labels, table), problems
+    labels = None if request.labelled is False else labels
+    return Batch(matrix=matrix, labels=labels, columns=table), problems

@@ -1,8 +1,7 @@
-"""Formats without columns: plain lines, fastText's lines, and a folder for each class."""
+"""Formats with a text on each line: plain lines, and fastText's."""
 
-import os
+import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,17 +9,22 @@ import pyarrow.compute as pc
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints
-from fastlin.io.batch import Batch, Faults, Parsed, Request, lines_of, nonblank, undecodable
-from fastlin.io.sources import documents
-from fastlin.io.streams import MAX_ROW_BYTES, PIECE_BYTES, TOO_LONG, Stream, open_stream, shown
+from fastlin.io.batch import Batch, Parsed, Request, blame, lines_of, nonblank
+from fastlin.io.options import listed
+from fastlin.io.readers.labels.cells import split_labels
+from fastlin.io.streams import Stream
 
-PREFIX = b"__label__"
-_SPACES = ("\u00a0".encode(), "\u3000".encode())  # Those that keyboards type, beyond ASCII.
+_SPACES = b" \t\n\v\f\r\0"  # Where fastText's words end.
+_SPACE = re.compile(b"[%b]" % _SPACES)
+_IS_SPACE = np.isin(np.arange(256), list(_SPACES))
+_FEW_LABELS = 32  # A search for the end of each is faster than a step for all.
 
 
 def read_lines(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
     if request.labelled:
         raise ValueError(f"{stream.name}: plain lines have no labels; pass another `format`")
+    if listed(request.options.text) not in ([], ["text"], [1], ["1"]):
+        raise ValueError(f"{stream.name}: plain lines have no columns; pass a `format`")
     for lines, faults in lines_of(stream, request.options.encoding):
         texts = lines.strings()
         batch = Batch(texts, columns=pa.table([texts], ["text"]) if request.columns else None)
@@ -28,83 +32,65 @@ def read_lines(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed
 
 
 def read_fasttext(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
-    for lines, faults in lines_of(stream, request.options.encoding):
+    options = request.options
+    missing = (
+        f"the label is missing; start the line with {options.label_prefix}NAME, or pass "
+        "`allow_empty_labels=True` if a row may have any number of labels"
+    )
+    for lines, faults in lines_of(stream, options.encoding):
         rows, numbers = nonblank(lines)
-        texts, labels = _take_labels(rows)
-        if request.labelled is not False:
-            bare = numbers[np.diff(arrays.offsets(labels)) == 0].tolist()
-            faults |= dict.fromkeys(bare, "the label is missing; start the line with __label__NAME")
+        texts, labels = _take_labels(rows, options.label_prefix.encode())
+        if options.label_separator:
+            labels = _split_each(labels, options.label_separator)
         table = pa.table([labels, texts], ["label", "text"]) if request.columns else None
-        batch = Batch(texts, None, None if request.labelled is False else labels, table)
-        yield Parsed(batch, numbers, faults, stream.consumed)
+        if request.labelled is False:
+            labels = None
+        elif not options.allow_empty_labels:
+            blame(faults, numbers[arrays.lengths(labels) == 0], missing)
+        batch = Batch(texts, labels=labels, columns=table)
+        yield Parsed(batch, numbers, faults, stream.consumed, prefixed=True)
 
 
-def _label_spans(data: bytes, edges: Ints) -> tuple[Ints, Ints]:
-    """As in fastText, any word with the prefix is a label, wherever in the line it stands."""
-    view, starts = np.frombuffer(data, np.uint8), arrays.find(data, PREFIX)
-    after = np.searchsorted(edges, starts, "right")
-    word = (view[starts - 1] <= ord(" ")) | (edges[after - 1] == starts)
-    word &= starts + len(PREFIX) <= edges[after]
-    starts, stops = starts[word], edges[after[word]]
-    wide = [] if data.isascii() else [arrays.find(data, space) for space in _SPACES]
-    for spaces in (arrays.search(data, lambda it: it <= ord(" ")), *wide):
-        stops = np.minimum(stops, np.append(spaces, len(data))[np.searchsorted(spaces, starts)])
+def _label_spans(data: bytes, edges: Ints, prefix: bytes) -> tuple[Ints, Ints]:
+    """As in fastText, any word with the prefix is a label, wherever in the line it stands.
+
+    The `data` is lines end to end, which start at the `edges`.
+    """
+    view = np.frombuffer(data, np.uint8)
+    starts = arrays.find(data, prefix)
+    next_line = np.searchsorted(edges, starts, "right")
+    starts_word = _IS_SPACE[view[starts - 1]] | (edges[next_line - 1] == starts)
+    is_label = starts_word & (starts + len(prefix) <= edges[next_line])
+    starts = starts[is_label]
+    line_stops = edges[next_line[is_label]]
+    # A label ends at the next space, so only the few bytes after each prefix are looked at.
+    stops = starts + len(prefix)
+    going = np.flatnonzero(stops < line_stops)
+    while len(going) > _FEW_LABELS:
+        going = going[~_IS_SPACE[view[stops[going]]]]
+        stops[going] += 1
+        going = going[stops[going] < line_stops[going]]
+    for label in going:
+        space = _SPACE.search(data, stops[label], line_stops[label])
+        stops[label] = space.start() if space else line_stops[label]
     return starts, stops
 
 
-def _take_labels(rows: pa.Array) -> tuple[pa.Array, pa.Array]:
-    data, edges = arrays.content(rows).to_pybytes(), arrays.offsets(rows)
-    starts, stops = _label_spans(data, edges)
-    before = np.searchsorted(starts, edges)
-    labels = arrays.lists(arrays.cut(data, starts + len(PREFIX), stops), np.diff(before))
-    between = arrays.cut(data, np.append(0, stops), np.append(starts, len(data)))
-    texts = arrays.strings(
-        arrays.content(between), edges - arrays.starts_of(stops - starts)[before]
-    )
+def _take_labels(rows: pa.Array, prefix: bytes) -> tuple[pa.Array, pa.Array]:
+    """Each row's text without its labels, and a list of those."""
+    data = arrays.content(rows).to_pybytes()
+    edges = arrays.offsets(rows)
+    starts, stops = _label_spans(data, edges, prefix)
+    labels_before = np.searchsorted(starts, edges)
+    labels = arrays.lists(arrays.cut(data, starts + len(prefix), stops), np.diff(labels_before))
+    between_labels = arrays.cut(data, np.append(0, stops), np.append(starts, len(data)))
+    bytes_removed = arrays.starts_of(stops - starts)[labels_before]
+    texts = arrays.strings(arrays.content(between_labels), edges - bytes_removed)
     return pc.utf8_trim_whitespace(texts), labels
 
 
-def _document(path: Path, encoding: str) -> bytes:
-    text = bytearray()
-    with open_stream(str(path), encoding) as stream:
-        for piece in stream:
-            text += piece
-            if len(text) > MAX_ROW_BYTES + 1:
-                raise ValueError(f"{stream.name}: {TOO_LONG}; split it")
-    return bytes(text).removesuffix(b"\n").removesuffix(b"\r")
-
-
-def read_folders(folder: str, request: Request) -> Iterator[Parsed]:
-    """Each file is a row, and the folder that holds it is its label."""
-    paths: list[Path] = []
-    texts: list[bytes] = []
-    size = position = 0
-    for path in documents(folder):
-        paths.append(path.relative_to(folder))
-        texts.append(_document(path, request.options.encoding))
-        size, position = size + len(texts[-1]) + 100, position + path.stat().st_size
-        if size >= PIECE_BYTES:
-            yield _documents(paths, texts, request, position)
-            paths, texts, size = [], [], 0
-    yield _documents(paths, texts, request, position)
-
-
-def _documents(paths: list[Path], texts: list[bytes], request: Request, position: int) -> Parsed:
-    faults: Faults = {}
-    names = [os.fsencode(path.as_posix()) for path in paths]
-    for i, name in enumerate(names):
-        if not arrays.is_utf8(arrays.from_bytes([name])):
-            faults[i], names[i] = "the file's name is not UTF-8; rename it", b"?"
-        if not arrays.is_utf8(arrays.from_bytes([texts[i]])):
-            faults[i], texts[i] = undecodable(request.options.encoding), b""
-    labels = [name.partition(b"/")[0] for name in names]
-    table = pa.table(
-        list(map(arrays.from_bytes, (names, labels, texts))), ["file", "label", "text"]
-    )
-    batch = Batch(
-        table["text"].chunk(0),
-        labels=None if request.labelled is False else table["label"].chunk(0),
-        columns=table if request.columns else None,
-    )
-    places = [shown(str(path)) for path in paths]
-    return Parsed(batch, np.arange(len(paths)), faults, position, places)
+def _split_each(labels: pa.Array, separator: str) -> pa.Array:
+    """Read `__label__a,b` as two labels."""
+    parts = split_labels(labels.flatten(), separator)
+    counts = np.diff(arrays.offsets(parts)[arrays.offsets(labels)])
+    return arrays.lists(parts.flatten(), counts)

@@ -1,17 +1,19 @@
 """CSV and TSV."""
 
+from collections import Counter
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
-import pyarrow as pa
 
 from fastlin.io.arrays import Ints, Mask
-from fastlin.io.batch import Batch, Faults, Parsed, Request, decodable, joined
+from fastlin.io.batch import Faults, Parsed, Request, decodable, pieces_of
 from fastlin.io.readers.fields import Grid, regular_quotes, split
-from fastlin.io.readers.layout import Layout, find_layout
+from fastlin.io.readers.tables.header import SAMPLE_ROWS, Sample, sample_of
+from fastlin.io.readers.tables.layout import Layout, find_layout
 from fastlin.io.streams import MAX_ROW_BYTES, TOO_LONG, Stream
 
+_SEPARATORS = (b",", b";", b"\t", b"|")
+_ONE_COLUMN_MERIT = 0.6  # Every row agrees on one column, which proves less than on several.
 _OPEN_QUOTE = 'a quoted field isn\'t closed where it ends; close it, and write " inside it as ""'
 
 
@@ -27,27 +29,49 @@ def _read(stream: Stream, head: bytes, request: Request, tabs: bool) -> Iterator
     options = request.options
     if not options.skip_bad_rows:
         _check_encoding(head, options.encoding, stream.name)
-    layout = find_layout(head, tabs, request, stream.name)
-    if layout is None:
+    samples = _samples(head, tabs, request)
+    if not all(sample.rows for sample in samples.values()):
         if any(piece.translate(None, b',;|"').strip() for piece in stream):
             raise ValueError(f"{stream.name} starts with too many empty rows; remove them")
         return
-    quoted = not tabs or bool(options.quoted) or layout.separator != b"\t"
+    if tabs and not request.labelled:  # It may be a single column of texts, commas and all.
+        samples = {key: it for key, it in samples.items() if key == b"\t" or it.known}
+    separator = max(samples, key=lambda key: _merit(samples[key]))
+    layout = find_layout(samples[separator], request, stream.name)
+    quoted = not tabs or bool(options.quoted) or separator != b"\t"
     may_be_quoted = not quoted and options.quoted is None
     header = b""
-    for grid in _grids(stream, layout.separator, quoted):
+    for grid in _grids(stream, separator, quoted):
         if may_be_quoted and b'"' in grid.rows.data:
             may_be_quoted = _refuse_if_quoted(grid, stream.name)
         for row in np.flatnonzero(grid.rows.numbers == layout.header_line):
             header = grid.rows.data[grid.rows.starts[row] : grid.rows.stops[row]]
         is_data = grid.rows.numbers > layout.header_line
-        is_data &= ~_is_empty(grid, layout)
+        is_data &= ~_is_empty(grid, layout, separator)
         if header and len(layout.names) > 1:
             is_data &= ~_repeats_header(grid, header)
         rows, faults = decodable(grid.rows.where(is_data), options.encoding)
         grid = grid._replace(rows=rows)
-        faults |= _misshapen(grid, layout, quoted)
-        yield Parsed(_batch(grid, layout, request), rows.numbers, faults, stream.consumed)
+        faults |= _misshapen(grid, layout, separator, quoted)
+        yield Parsed(layout.batch(grid.column, request), rows.numbers, faults, stream.consumed)
+
+
+def _samples(head: bytes, tabs: bool, request: Request) -> dict[bytes, Sample]:
+    """The first rows, cut at each separator. A TSV file has another only if it has no tab."""
+    usual = b"\t" if tabs else b","
+    quoted = not tabs or bool(request.options.quoted)
+    others = [] if tabs and usual in head else [it for it in _SEPARATORS if it in head]
+    samples = {}
+    for separator in dict.fromkeys([usual, *others]):
+        grid = split(head, 1, separator, quoted, final=True)
+        samples[separator] = sample_of(grid.cells(SAMPLE_ROWS), grid.rows.numbers.tolist(), request)
+    return samples
+
+
+def _merit(sample: Sample) -> tuple[int, float]:
+    """Known names count most, and then the share of rows that agree on a width."""
+    [(width, count)] = Counter(map(len, sample.rows)).most_common(1)
+    return sample.known, count / len(sample.rows) if width > 1 else _ONE_COLUMN_MERIT
 
 
 def _check_encoding(head: bytes, encoding: str, file: str) -> None:
@@ -63,7 +87,7 @@ def _grids(stream: Stream, separator: bytes, quoted: bool) -> Iterator[Grid]:
     waiting: list[bytes] = []
     line = 1  # Where the waiting bytes start.
     open_row = b""
-    for piece in stream:
+    for piece in pieces_of(stream):
         waiting.append(piece)
         # Waiting for twice the bytes keeps a long row from being split again and again.
         if open_row and sum(map(len, waiting)) < min(2 * len(open_row), MAX_ROW_BYTES):
@@ -110,10 +134,10 @@ def _signs_of_quoting(grid: Grid, marks: Ints) -> list[int]:
     return signs
 
 
-def _is_empty(grid: Grid, layout: Layout) -> Mask:
+def _is_empty(grid: Grid, layout: Layout, separator: bytes) -> Mask:
     """Rows of nothing but spaces, separators and empty quotes."""
     data, starts, stops, _ = grid.rows
-    padding = b" \t" + layout.separator
+    padding = b" \t" + separator
     if len(layout.names) > 1 and len(grid.quotes.marks):  # In a lone column, "" is a text.
         padding += b'"'
     sizes = stops - starts
@@ -131,13 +155,12 @@ def _repeats_header(grid: Grid, header: bytes) -> Mask:
     data, starts, stops, _ = grid.rows
     first_bytes = np.frombuffer(data, np.uint8)[starts]
     repeats = np.zeros(len(starts), bool)
-    for copy in header, b"\xef\xbb\xbf" + header:
-        for row in np.flatnonzero((stops - starts == len(copy)) & (first_bytes == copy[0])):
-            repeats[row] |= data.startswith(copy, starts[row])
+    for row in np.flatnonzero((stops - starts == len(header)) & (first_bytes == header[0])):
+        repeats[row] = data.startswith(header, starts[row])
     return repeats
 
 
-def _misshapen(grid: Grid, layout: Layout, quoted: bool) -> Faults:
+def _misshapen(grid: Grid, layout: Layout, separator: bytes, quoted: bool) -> Faults:
     """Rows with too few fields or too many, and rows with a quote that isn't closed."""
     widths = grid.widths()
     expected = len(layout.names)
@@ -146,23 +169,11 @@ def _misshapen(grid: Grid, layout: Layout, quoted: bool) -> Faults:
         _, last_stops = grid.spans(expected - 1)
         ragged |= grid.rows.stops - last_stops > np.maximum(widths - expected, 0)
     needs = "quotes" if quoted else "quotes and `quoted=True`"
-    separator = layout.separator.decode()
-    remedy = f"mend or remove it (a field that holds {separator!r} or a line break needs {needs})"
+    holds = f"{separator.decode()!r} or a line break"
+    remedy = f"mend or remove it (a field that holds {holds} needs {needs})"
     faults = {}
     for line, width in zip(grid.rows.numbers[ragged].tolist(), widths[ragged], strict=True):
         fields = "1 field" if width == 1 else f"{width} fields"
         faults[line] = f"the row has {fields}, not {expected}; {remedy}"
     unclosed = grid.rows.numbers[grid.count_in_rows(grid.quotes.broken) > 0]
     return faults | dict.fromkeys(unclosed.tolist(), _OPEN_QUOTE)
-
-
-def _batch(grid: Grid, layout: Layout, request: Request) -> Batch:
-    column = cache(grid.column)
-    texts, label = layout.choice
-    table = None
-    if request.columns:
-        numbered = [f"column_{i + 1}" for i in range(len(layout.names))]
-        names = layout.names if layout.header_line else numbered
-        table = pa.table([column(i) for i in range(len(names))], names)
-    labels = None if label is None else column(label)
-    return Batch(joined([column(i) for i in texts]), labels=labels, columns=table)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,22 @@ import pyarrow.json
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints
-from fastlin.io.batch import Batch, Faults, Parsed, Request, joined, lines_of, nonblank
-from fastlin.io.options import listed
-from fastlin.io.readers.columns import choose
+from fastlin.io.batch import (
+    Batch,
+    Faults,
+    Parsed,
+    Request,
+    decodable,
+    joined,
+    lines_in,
+    nonblank,
+    pieces_of,
+)
+from fastlin.io.options import listed, model_columns
+from fastlin.io.readers.columns import choose_columns
+from fastlin.io.readers.json.arrays import items_as_lines
+from fastlin.io.readers.json.wrapped import refusal, unwrapping, wrapped
+from fastlin.io.readers.labels.cells import not_a_label, side_by_side
 from fastlin.io.streams import Stream
 
 MAX_DEPTH = 200
@@ -23,23 +37,28 @@ _TOO_DEEP = f"the JSON is nested past the limit of {MAX_DEPTH} levels; flatten i
 _SAMPLE_ROWS = 100
 _TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
+_ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*\Z|\Z)")
+# An array of arrays, or an object whose first line ends with a bracket still open.
+_DOCUMENT = re.compile(rb'\s*(\[\s*\[|\[\s*\n|\{([^\n]*[\[{])?\s*\n|\{[^\n]*,\s*\n\s*")')
 
 Keys = tuple[str, ...]  # The way to a nested field.
 
 
 class _Fields(NamedTuple):
     texts: list[Keys]
-    label: Keys | None
+    labels: list[Keys]
 
 
 def read_jsonl(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
-    if re.match(rb"\s*(\[\s*[{\[]|\[\s*\n|\{\s*\n)", head):
-        raise ValueError(
-            f"{stream.name}, line 1: this is one JSON document, not an object on each line; "
-            "convert it, as with jq -c '.[]' or pandas's to_json(orient='records', lines=True)"
-        )
+    pieces: Iterator[bytes] = pieces_of(stream)
+    first = next(pieces, b"")
+    pieces = chain([first], pieces)
+    is_array = _ARRAY.match(head or first)
+    if not is_array and _DOCUMENT.match(head or first):
+        raise refusal(pieces, stream.name)
     fields = None
-    for lines, faults in lines_of(stream, request.options.encoding):
+    for lines in (items_as_lines if is_array else lines_in)(pieces, stream):
+        lines, faults = decodable(lines, request.options.encoding)
         rows, numbers = nonblank(lines)
         fields = fields or _choose_fields(rows, request, stream.name)
         too_deep = _too_deep(rows)
@@ -51,9 +70,9 @@ def read_jsonl(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed
         if fields and len(rows):
             batch = _with_arrow(rows, None if faults else lines.data, fields)
         if batch is None:
-            batch = _with_python(rows, numbers, fields or _Fields([("text",)], None), faults)
+            batch = _with_python(rows, numbers, fields or _Fields([("text",)], []), faults)
         batch = batch._replace(objects=rows if request.columns else None)
-        yield Parsed(batch, numbers, faults, stream.consumed)
+        yield Parsed(batch, numbers, faults, stream.consumed, unit="item" if is_array else "line")
 
 
 def _too_deep(rows: pa.Array) -> arrays.Mask:
@@ -100,20 +119,40 @@ def _leaves(row: dict[str, Any], above: Keys = ()) -> Iterator[Keys]:
 
 def _choose_fields(rows: pa.Array, request: Request, file: str) -> _Fields | None:
     """None until a row has been seen."""
+    keys = _sample_keys(rows, request)
+    if keys is None:
+        return None
+    try:
+        texts, labels = choose_columns([".".join(it) for it in keys], request, file)
+    except ValueError:
+        _refuse_if_wrapped(rows, file)
+        raise
+    fields = _Fields([keys[i] for i in texts], [keys[i] for i in labels])
+    if isinstance(_get(next(_objects(rows)), fields.texts[0]), list):
+        _refuse_if_wrapped(rows, file)
+    return fields
+
+
+def _sample_keys(rows: pa.Array, request: Request) -> list[Keys] | None:
+    """The fields of the first rows, and of more rows if one that is asked for is yet to come."""
+    options = request.options
+    asked = {*listed(options.text), *listed(options.label), *model_columns(options)}
+    awaited = set(map(str, asked))
     keys: dict[Keys, None] = {}
-    asked = {*listed(request.options.text), *listed(request.options.label)}
     seen = 0
     for seen, row in enumerate(_objects(rows), 1):
         leaves = dict.fromkeys(_leaves(row))
         keys |= leaves
-        asked -= {".".join(it) for it in leaves}
-        if seen >= _SAMPLE_ROWS and not asked:
+        awaited -= {".".join(leaf) for leaf in leaves}
+        if seen >= _SAMPLE_ROWS and not awaited:
             break
-    if not seen:
-        return None
-    found = list(keys)
-    texts, label = choose([".".join(it) for it in found], request, file)
-    return _Fields([found[i] for i in texts], None if label is None else found[label])
+    return list(keys) if seen else None
+
+
+def _refuse_if_wrapped(rows: pa.Array, file: str) -> None:
+    """A whole document on one line looks like a single row."""
+    if len(rows) == 1 and (command := unwrapping(rows[0].as_py().encode(), file)):
+        raise wrapped(file, command) from None
 
 
 def _get(row: Any, keys: Keys) -> Any:
@@ -144,10 +183,9 @@ def _with_arrow(rows: pa.Array, lines: bytes | None, fields: _Fields) -> Batch |
     if not pc.all(pc.and_(pc.starts_with(rows, "{"), pc.ends_with(rows, "}"))).as_py():
         return None
     types = dict.fromkeys(fields.texts, pa.string())
-    if fields.label:
-        types[fields.label] = _label_type(rows, fields.label)
+    types |= {keys: _label_type(rows, keys) for keys in fields.labels}
     data = lines or arrays.content(rows)
-    block = _BLOCK_BYTES + int(np.diff(arrays.offsets(rows)).max()) if lines else len(data) + 1
+    block = _BLOCK_BYTES + int(arrays.lengths(rows).max()) if lines else len(data) + 1
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(data),
@@ -155,14 +193,23 @@ def _with_arrow(rows: pa.Array, lines: bytes | None, fields: _Fields) -> Batch |
             pyarrow.json.ParseOptions(pa.schema(_struct(types)), None, "ignore"),
         ).combine_chunks()
         table.validate(full=True)
-        found = {keys: table[keys[0]].chunk(0) for keys in types}
-        found = {k: pc.struct_field(it, list(k[1:])) if k[1:] else it for k, it in found.items()}
+        found = {keys: _column(table, keys) for keys in types}
     except pa.ArrowException:
         return None
     if len(table) != len(rows):
         return None
-    texts = joined([found[keys] for keys in fields.texts])
-    return Batch(texts, labels=found[fields.label] if fields.label else None)
+    return _batch(found, fields)
+
+
+def _column(table: pa.Table, keys: Keys) -> pa.Array:
+    outermost = table[keys[0]].chunk(0)
+    return pc.struct_field(outermost, list(keys[1:])) if keys[1:] else outermost
+
+
+def _batch(columns: dict[Keys, pa.Array], fields: _Fields) -> Batch:
+    texts = joined([columns[keys] for keys in fields.texts])
+    names = [".".join(keys) for keys in fields.labels]
+    return Batch(texts, labels=side_by_side([columns[keys] for keys in fields.labels], names))
 
 
 def _text(value: Any, keys: Keys) -> str | None:
@@ -185,35 +232,37 @@ def _label(value: Any) -> Any:
     return value
 
 
-def not_a_label(value: Any) -> str:
-    return f"the label {value!r:.40} is not a name, a whole number, true or false; check `label`"
+def _labels(value: Any) -> Any:
+    return list(map(_label, value)) if isinstance(value, list) else _label(value)
 
 
 def _label_array(labels: list[Any]) -> pa.Array:
     """Labels of mixed types become text, and single ones among lists become lists."""
-    several = any(isinstance(it, list) for it in labels)
-    rows = [it if isinstance(it, list) else [it] for it in labels]
+    rows = [label if isinstance(label, list) else [label] for label in labels]
+    several = any(isinstance(label, list) for label in labels)
+    if several:
+        rows = [[] if label is None else row for label, row in zip(labels, rows, strict=True)]
     values = [value for row in rows for value in row]
     if len(set(map(type, values)) - {type(None)}) > 1:
         values = [_text(value, ()) for value in values]
-    array = pa.array(values)
-    return arrays.lists(array, np.array(list(map(len, rows)))) if several else array
+    if not several:
+        return pa.array(values)
+    lists = arrays.lists(pa.array(values), np.array(list(map(len, rows))))
+    present = np.array([label is not None for label in labels])
+    return pc.if_else(arrays.to_arrow(present), lists, None)
 
 
 def _with_python(rows: pa.Array, numbers: Ints, fields: _Fields, faults: Faults) -> Batch:
-    texts = []
-    labels = []
+    found: list[dict[Keys, Any]] = []
     for line, number in zip(rows.to_pylist(), numbers.tolist(), strict=True):
         try:
             row = _load(line)
-            text = [_text(_get(row, keys), keys) for keys in fields.texts]
-            label = _get(row, fields.label) if fields.label else None
-            label = list(map(_label, label)) if isinstance(label, list) else _label(label)
+            values = {keys: _text(_get(row, keys), keys) for keys in fields.texts}
+            values |= {keys: _labels(_get(row, keys)) for keys in fields.labels}
         except ValueError as error:
             faults[number] = str(error)
-            text = [None] * len(fields.texts)
-            label = None
-        texts.append(text)
-        labels.append(label)
-    columns = [pa.array([it[i] for it in texts], pa.string()) for i in range(len(fields.texts))]
-    return Batch(joined(columns), labels=_label_array(labels) if fields.label else None)
+            values = {}
+        found.append(values)
+    columns = {keys: pa.array([it.get(keys) for it in found], pa.string()) for keys in fields.texts}
+    columns |= {keys: _label_array([it.get(keys) for it in found]) for keys in fields.labels}
+    return _batch(columns, fields)

@@ -1,0 +1,1 @@
+"""JSON: an object on each line, or an array of objects."""

@@ -1,0 +1,1 @@
+"""Formats with rows of cells: CSV, TSV, Excel and ARFF."""

@@ -1,0 +1,150 @@
+"""Weka's ARFF. A file with a string attribute holds texts, and any other a matrix."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin.io import arrays
+from fastlin.io.batch import Batch, ColumnsRead, Faults, Parsed, Request, lines_of, nonblank
+from fastlin.io.options import listed, model_columns
+from fastlin.io.readers.columns import choose_columns, identify, locate, usual_label
+from fastlin.io.readers.labels.cells import side_by_side
+from fastlin.io.readers.tables.header import Row
+from fastlin.io.readers.tables.layout import Layout
+from fastlin.io.streams import Stream
+from fastlin.options import MAX_VALUE
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
+_VALUE = re.compile(rf"""\s*((?:\d+\s+)?(?:{_QUOTED})|[^,'"%]*)\s*(,|%.*|$)""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+
+
+class _Attribute(NamedTuple):
+    name: str
+    is_string: bool
+    default: str  # Its value in a sparse row that leaves it out.
+
+
+def read_arff(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
+    attributes: list[_Attribute] = []
+    table = None
+    for lines, faults in lines_of(stream, request.options.encoding):
+        texts, numbers = nonblank(lines)
+        rows: dict[int, Row] = {}
+        for line, number in zip(texts.to_pylist(), numbers.tolist(), strict=True):
+            if line.startswith("%"):
+                continue
+            if table is not None:
+                try:
+                    rows[number] = table.row(line)
+                except ValueError as error:
+                    faults[number] = str(error)
+            elif line.lower().startswith("@data") and attributes:
+                table = _Table(attributes, number, request, stream.name)
+            elif not line.lower().startswith("@relation"):
+                attributes.append(_attribute(line, f"{stream.name}, line {number}"))
+        batch = table.batch(rows, faults) if table else Batch(arrays.from_bytes([]))
+        yield Parsed(batch, np.array(list(rows), np.int64), faults, stream.consumed)
+    if attributes and table is None:
+        raise ValueError(f"{stream.name}: the ARFF file has no @data line; get it again")
+
+
+def _attribute(line: str, where: str) -> _Attribute:
+    if not (match := _ATTRIBUTE.fullmatch(line)):
+        raise ValueError(f"{where}: ARFF has @attribute or @data here; mend it, or check `format`")
+    name, kind = match.groups()
+    is_string = kind.lower().startswith("string")
+    default = "" if is_string else "0"
+    if kind.startswith("{") and (first := _VALUE.match(kind[1:].rpartition("}")[0])):
+        default = _unquoted(first[1].strip())
+    return _Attribute(_unquoted(name), is_string, default)
+
+
+def _split(line: str) -> list[str]:
+    """The values between commas, still in their quotes."""
+    values = []
+    at = 0
+    while match := _VALUE.match(line, at):
+        values.append(match[1].strip())
+        if match[2] != ",":
+            return values
+        at = match.end()
+    raise ValueError("a quote isn't closed where its value ends; write \\' for one inside it")
+
+
+def _unquoted(value: str) -> str:
+    if value.startswith(("'", '"')):
+        return re.sub(r"\\(.)", lambda match: _ESCAPES.get(match[1], match[1]), value[1:-1])
+    return "" if value == "?" else value
+
+
+class _Table:
+    """The rows below @data. As in Weka, the last attribute is the label, unless a name tells."""
+
+    def __init__(self, attributes: list[_Attribute], line: int, request: Request, file: str):
+        self._request = request
+        self._names = names = [attribute.name for attribute in attributes]
+        self._defaults = [attribute.default for attribute in attributes]
+        strings = [attribute.name for attribute in attributes if attribute.is_string]
+        options = request.options
+        if len(strings) == 1 and not listed(options.text) and not model_columns(options):
+            options = replace(options, text=strings)
+        others = [name for name in names if name not in strings]
+        if others and not listed(options.label):
+            options = replace(options, label=usual_label(others) or others[-1])
+        self._layout = None
+        if strings or listed(options.text):
+            choice = choose_columns(names, request._replace(options=options), file)
+            self._layout = Layout(names, line, len(names), choice)
+        else:
+            self._labels = [locate(it, names, "label", file) for it in listed(options.label)]
+            request.note_columns(ColumnsRead([], identify(self._labels, names)))
+
+    def row(self, line: str) -> Row:
+        width = len(self._names)
+        if not (line.startswith("{") and line.endswith("}")):
+            row = list(map(_unquoted, _split(line)))
+            if len(row) != width:
+                raise ValueError(f"the row has {len(row)} values, not {width}; mend or remove it")
+            return row
+        row = list(self._defaults)
+        for pair in filter(None, _split(line[1:-1])):
+            match = re.fullmatch(r"(\d{1,9})\s+(.+)", pair)
+            if not match or int(match[1]) >= width:
+                raise ValueError(f"{pair[:40]!r} is not an attribute's number and a value; mend it")
+            row[int(match[1])] = _unquoted(match[2])
+        return row
+
+    def batch(self, rows: dict[int, Row], faults: Faults) -> Batch:
+        if self._layout:
+            return self._layout.batch_of_cells(list(rows.values()), self._request)
+        from fastlin.kernels.sparse import Csr
+
+        dense = np.zeros((len(rows), len(self._names)), np.float32)
+        for values, (number, row) in zip(dense, rows.items(), strict=True):
+            try:
+                values[:] = [0 if i in self._labels else _number(it) for i, it in enumerate(row)]
+            except ValueError as error:
+                faults[number] = str(error)
+        _, indices = dense.nonzero()
+        indptr = arrays.starts_of(np.count_nonzero(dense, axis=1))
+        matrix = Csr(indptr, indices.astype(np.uint32), dense[dense != 0])
+        chosen = [] if self._request.labelled is False else self._labels
+        cells = [arrays.from_bytes([row[i].encode() for row in rows.values()]) for i in chosen]
+        return Batch(matrix=matrix, labels=side_by_side(cells, identify(chosen, self._names)))
+
+
+def _number(cell: str) -> float:
+    try:
+        if abs(value := float(cell)) <= MAX_VALUE:
+            return value
+    except ValueError:
+        pass
+    raise ValueError(
+        f"the value {cell[:40] or '?'!r} is not a number within ±{MAX_VALUE:.0e}; "
+        "write one, or choose columns of words with `text`"
+    )

@@ -1,0 +1,87 @@
+"""A sheet of an Excel workbook, read by calamine and laid out as CSV would be."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fastlin.io.batch import Parsed, Request
+from fastlin.io.readers.tables.header import SAMPLE_ROWS, Row, sample_of
+from fastlin.io.readers.tables.layout import find_layout
+from fastlin.io.sources import Source
+from fastlin.io.streams import shown
+
+_BATCH_ROWS = 2**12  # A cell holds at most 32,767 characters, so a column stays under 2 GiB.
+
+
+def read_excel(source: Source, request: Request) -> Iterator[Parsed]:
+    name = shown(source.path)
+    with source.open() as file:
+        rows = [list(map(_as_text, row)) for row in _cells(file, request.options.sheet, name)]
+    numbers = [number for number, row in enumerate(rows, 1) if any(_trimmed(row))]
+    if not numbers:
+        return
+    first = numbers[:SAMPLE_ROWS]
+    sample = sample_of([_trimmed(rows[number - 1]) for number in first], first, request)
+    layout = find_layout(sample, request, name)
+    numbers = [number for number in numbers if number > layout.header_line]
+    if layout.header_line and len(layout.names) > 1:  # Pasted tables bring their headers along.
+        header = rows[layout.header_line - 1]
+        numbers = [number for number in numbers if rows[number - 1] != header]
+    size = source.size() or 0
+    for start in range(0, max(len(numbers), 1), _BATCH_ROWS):
+        some = numbers[start : start + _BATCH_ROWS]
+        batch = layout.batch_of_cells([rows[number - 1] for number in some], request)
+        yield Parsed(batch, np.array(some, np.int64), {}, size, unit="row")
+
+
+def _cells(file: BinaryIO, sheet: str | int | None, name: str) -> list[list[Any]]:
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook
+    except ImportError:
+        raise ImportError(f"{name}: to read Excel, pip install 'fastlin[excel]'") from None
+    try:
+        with CalamineWorkbook.from_filelike(file) as workbook:
+            chosen = _choose_sheet(workbook, sheet, name)
+            return workbook.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
+    except CalamineError as error:
+        problem = f"the file is cut off, damaged, locked or not a workbook ({error})"
+        raise OSError(f"{name}: {problem}; save it again, or check `format`") from None
+
+
+def _choose_sheet(workbook: Any, sheet: str | int | None, file: str) -> str:
+    """The sheet asked for, by name or by number from 1; else the first that shows any cells."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    names: list[str] = workbook.sheet_names
+    if sheet is not None:
+        if isinstance(sheet, int) and sheet <= len(names):
+            return names[sheet - 1]
+        for name in names:
+            if name.casefold() == str(sheet).casefold():  # As Excel itself compares them.
+                return name
+        raise ValueError(f"{file}: there is no sheet {sheet!r}; pass one of {names} as `sheet`")
+    filled: list[str] = [
+        about.name
+        for about in workbook.sheets_metadata
+        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible
+        if workbook.get_sheet_by_name(about.name).height
+    ]
+    if len(filled) > 1:
+        problem = f"of the sheets {filled}, only {filled[0]!r} is read"
+        warnings.warn(f"{file}: {problem}; pass `sheet={filled[1]!r}` for another", stacklevel=1)
+    return (filled or names)[0]
+
+
+def _as_text(value: Any) -> str:
+    """Excel keeps every number as a float, and spells its booleans in capitals."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _trimmed(row: Row) -> Row:
+    return [cell.strip() for cell in row]

@@ -1,0 +1,101 @@
+"""What the first rows of a table tell: the names of its columns, and which of them to read."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from statistics import mean
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from fastlin.io import arrays
+from fastlin.io.batch import Batch, Request, joined
+from fastlin.io.options import listed
+from fastlin.io.readers.columns import Choice, choose_columns, identify, locate
+from fastlin.io.readers.fields import MAX_COLUMNS
+from fastlin.io.readers.labels.cells import side_by_side
+from fastlin.io.readers.tables.header import Row, Sample, from_header, is_numbering
+
+
+class Layout(NamedTuple):
+    names: list[str]  # Empty for a column that has none.
+    header_line: int  # 0 if there is no header.
+    least_width: int  # Columns after these have no name and may be left out.
+    choice: Choice
+
+    def batch(self, column: Callable[[int], pa.Array], request: Request) -> Batch:
+        """Rows, given a function that cuts out one of their columns."""
+        column = cache(column)
+        texts, labels = self.choice
+        table = None
+        if request.columns:
+            numbered = [f"column_{i + 1}" for i in range(len(self.names))]
+            names = self.names if self.header_line else numbered
+            table = pa.table([column(i) for i in range(len(names))], names)
+        return Batch(
+            texts=joined([column(i) for i in texts]),
+            labels=side_by_side([column(i) for i in labels], identify(labels, self.names)),
+            columns=table,
+        )
+
+    def batch_of_cells(self, rows: list[Row], request: Request) -> Batch:
+        return self.batch(lambda i: arrays.from_bytes([row[i].encode() for row in rows]), request)
+
+
+def find_layout(sample: Sample, request: Request, file: str) -> Layout:
+    if len(sample.rows[0]) > MAX_COLUMNS:
+        raise ValueError(f"{file}: the columns are over the limit of {MAX_COLUMNS:,}")
+    headed = from_header(sample, request, file)
+    if headed is None:
+        [(width, _)] = Counter(map(len, sample.rows)).most_common(1)
+        whole = [row for row in sample.rows if len(row) == width]
+        stand_ins = _stand_ins(whole, width, request, file)
+        names = [""] * width
+        choice = choose_columns(stand_ins, request, file, header=names)
+        return Layout(names, header_line=0, least_width=width, choice=choice)
+    names, *body = headed.rows
+    wider = len(body) > 1 and all(len(row) == len(names) + 1 and row[-1] for row in body)
+    if wider and _are_row_numbers([row[0] for row in body]):  # R gives them no header cell.
+        names = ["", *names]
+    if is_numbering(names):
+        stand_ins = _stand_ins(body or [names], len(names), request, file)
+        choice = choose_columns(stand_ins, request, file, header=[""] * len(names))
+    else:
+        choice = choose_columns(names, request, file)
+    least_width = max(i for i, name in enumerate(names, 1) if name)
+    return Layout(names, headed.lines[0], least_width, choice)
+
+
+def _stand_ins(rows: list[Row], width: int, request: Request, file: str) -> list[str]:
+    """Names for columns that have none: of two, the longer is the text and the other the label."""
+    columns = [[row[i] for row in rows if i < len(row)] for i in range(width)]
+    used = [i for i, column in enumerate(columns) if any(column)]
+    if width > 2:
+        used = [i for i in used if not _are_row_numbers(columns[i])]
+    names = [""] * width
+    if len(used) == 1:
+        names[used[0]] = "text"
+    elif len(used) == 2:
+        label, text = sorted(used, key=lambda i: mean(map(len, columns[i])))
+        asked_labels = listed(request.options.label)
+        asked_texts = listed(request.options.text)
+        if asked_labels and not asked_texts:
+            if locate(asked_labels[0], names, "label", file) == text:
+                label, text = text, label
+        elif asked_texts and not asked_labels:
+            if locate(asked_texts[0], names, "text", file) == label:
+                label, text = text, label
+        elif not _repeats_more(columns[label], columns[text]):
+            return names
+        names[label] = "label"
+        names[text] = "text"
+    return names
+
+
+def _are_row_numbers(column: list[str]) -> bool:
+    return all(map(str.isdecimal, column)) and len(set(column)) == len(column)
+
+
+def _repeats_more(labels: list[str], texts: list[str]) -> bool:
+    distinct = len(set(labels))
+    return distinct <= len(set(texts)) and (len(labels) < 20 or distinct < len(labels))
