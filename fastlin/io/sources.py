@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import takewhile
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import IO, Any, BinaryIO, NamedTuple
 
 from fastlin.io.compression import CODECS
@@ -108,11 +108,6 @@ class Source(NamedTuple):
     def documents(self) -> Iterator["Source"]:
         """The files in the classes' folders."""
         return (file for file in self.files() if "/" in file.relative)
-
-
-def documents(folder: str) -> Iterator[Path]:
-    """The files in the classes' folders, on this machine."""
-    return (Path(document.path) for document in Source(folder, "").documents())
 
 
 class Name(NamedTuple):

@@ -444,3 +444,22 @@ def test_a_url_that_nothing_can_open_makes_no_local_folder():
     with pytest.raises(OSError, match="Protocol not known"):
         score("a.jsonl", "nothing://bucket/out/")
     assert os.listdir() == ["a.jsonl"]
+
+
+def test_folders_of_texts_and_classes_of_files(s3):
+    texts = {"mail/ham/old/1.txt": "hello\nagain", "mail/spam/1.txt": "buy", "mail/spam/2": "now"}
+    for key, text in texts.items():
+        put(key, text)
+    expected = [("hello\nagain", "ham"), ("buy", "spam"), ("now", "spam")]
+    assert pairs(read("s3://bucket/mail")) == expected
+    classes = read({"ham": "s3://bucket/mail/ham/", "spam": "s3://bucket/mail/spam"})
+    assert list(classes) == [(["hello\nagain"], ["ham"]), (["buy", "now"], ["spam", "spam"])]
+    assert [score("s3://bucket/mail", "s3://bucket/out/").written for _ in range(2)] == [1, 0]
+
+
+def test_formats_that_the_name_does_not_tell(s3):
+    table = pa.table({"text": ["a"], "x": [1], "y": [1]})
+    put("rows", JSONL)
+    put("table", parquet(table))
+    assert pairs(read("s3://bucket/rows")) == ROWS
+    assert pairs(read("s3://bucket/table", label=["x", "y"])) == [("a", ["x", "y"])]

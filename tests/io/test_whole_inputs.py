@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from corpora import ROOT, topics
+from read_files import saved
 
 import fastlin
 from fastlin import read
@@ -31,11 +32,6 @@ CSV = "text,label\n" + "".join(f"{text},{label}\n" for text, label in ROWS)
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def saved(name, content):
-    Path(name).write_bytes(content)
-    return name
 
 
 def pairs(corpus):
@@ -186,3 +182,10 @@ def test_local_files_import_nothing_for_remote_or_compressed_ones():
     saved("a.jsonl", JSONL)
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"set()\n"
+
+
+def test_open_files_with_no_name():
+    assert pairs(read(io.BytesIO(JSONL))) == ROWS
+    pq.write_table(pa.table({"text": ["a"]}), file := io.BytesIO())
+    file.seek(0)
+    assert pairs(read({"x": file, "y": io.BytesIO(b"b\n")})) == [("a", "x"), ("b", "y")]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fastlin.io.batch import Request
 from fastlin.io.compression import CODECS
-from fastlin.io.corpus import Corpus, options_of, sources_of
+from fastlin.io.corpus import Corpus, options_of, shards, sources_of
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.filesystems.paths import is_url, shown
 from fastlin.io.jobs.records import Record, record_for
@@ -31,13 +31,12 @@ class Job(NamedTuple):
 
 
 def plan_jobs(corpus: Corpus, output: str, options: WriteOptions, fingerprint: str) -> list[Job]:
-    sources = [source.absolute() for source in sources_of(corpus)]
     if _names_one_file(output):
+        sources = [source.absolute() for source in sources_of(corpus)]
         jobs = [_file_job(Corpus(sources, options_of(corpus)), output, options)]
     else:
         folder = filesystem_of(output).absolute(output)
-        shards = [Corpus([source], options_of(corpus)) for source in sources]
-        jobs = [_shard_job(shard, folder, options, fingerprint) for shard in shards]
+        jobs = [_shard_job(shard, folder, options, fingerprint) for shard in shards(corpus)]
     if output != STDOUT:
         _refuse_overlap(sources_of(corpus), jobs)
     return jobs

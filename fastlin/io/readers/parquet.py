@@ -18,7 +18,9 @@ from fastlin.io.batch import Batch, Faults, Parsed, Request, decodes, joined
 from fastlin.io.filesystems import holder_of
 from fastlin.io.filesystems.paths import OpenFile, is_url, without_secrets
 from fastlin.io.filesystems.ranges import RangeReader
-from fastlin.io.readers.columns import choose, usual_label
+from fastlin.io.options import listed
+from fastlin.io.readers.columns import choose_columns, identify, usual_label
+from fastlin.io.readers.labels.cells import side_by_side
 from fastlin.io.readers.row_groups import byte_ranges, tables
 from fastlin.io.streams import shown
 
@@ -71,14 +73,14 @@ def _folders(path: str) -> list[str]:
 
 def _partition(path: str, stored: list[str], request: Request) -> dict[str, str | None]:
     """The label's column, if a writer that partitioned by it moved it to a folder, `label=spam`."""
-    asked = request.options.label
-    wanted = "label" if asked is None else str(asked).casefold()
-    if wanted in map(str.casefold, stored):
+    asked = listed(request.options.label)
+    wanted = str(asked[0]).casefold() if asked else "label"
+    if len(asked) > 1 or wanted in map(str.casefold, stored):
         return {}
     for folder in _folders(path):
         key, equals, value = (unquote(os.fsencode(it)) for it in folder.partition("="))
         if equals and key.casefold() == wanted:
-            if asked is not None or not (rival := usual_label(stored)):
+            if asked or not (rival := usual_label(stored)):
                 return {key: None if value == _NULL_PARTITION else value}
             if request.labelled is not False:
                 doubt = f"labels are read from the column {rival!r}, not from the {key}= folders"
@@ -90,8 +92,9 @@ def _read(file: pq.ParquetFile, opened: BinaryIO, path: str, request: Request) -
     name = shown(path)
     moved = _partition(path, file.schema_arrow.names, request)
     keys = [*leaves(file.schema_arrow), *((key,) for key in moved)]
-    texts, label = choose([".".join(it) for it in keys], request, name)
-    used = [keys[i][0] for i in [*texts, label] if i is not None and keys[i][0] not in moved]
+    names = [".".join(path_of_field) for path_of_field in keys]
+    text_places, label_places = choose_columns(names, request, name)
+    used = [keys[i][0] for i in text_places + label_places if keys[i][0] not in moved]
     columns = None if request.columns else list(dict.fromkeys(used))
     size = opened.seek(0, os.SEEK_END)
     if isinstance(opened, RangeReader):
@@ -105,8 +108,9 @@ def _read(file: pq.ParquetFile, opened: BinaryIO, path: str, request: Request) -
         whole = table
         for key, value in moved.items():
             whole = whole.append_column(key, pa.repeat(pa.scalar(value, pa.string()), len(table)))
-        text = joined([_text(whole, keys[i], places, faults, name) for i in texts])
-        labels = None if label is None else nested(whole, keys[label])
+        text = joined([_text(whole, keys[i], places, faults, name) for i in text_places])
+        label_columns = [nested(whole, keys[i]) for i in label_places]
+        labels = side_by_side(label_columns, identify(label_places, names))
         if labels is not None:
             labels.validate(full=True)
         batch = Batch(text, labels=labels, columns=table if request.columns else None)
