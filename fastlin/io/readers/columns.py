@@ -19,6 +19,7 @@ _LABEL_NAMES = (
     {"class", "category", "categories", "target", "type", "sentiment", "intent", "topic"}
     | {"topics", "tag", "tags", "language", "lang", "y"},
 )
+_LONG_NAME = 100  # No usual name is as long, however it is punctuated.
 _INDEX = re.compile(r"(unnamed\d+|index|indexlevel\d+|id|idx)?")
 
 
@@ -35,17 +36,17 @@ def _key(name: str) -> str:
 
 
 def is_text_name(name: str) -> bool:
-    return any(_key(name) in names for names in _TEXT_NAMES)
+    return len(name) < _LONG_NAME and any(_key(name) in names for names in _TEXT_NAMES)
 
 
 def is_label_name(name: str) -> bool:
-    return any(_key(name) in names for names in _LABEL_NAMES)
+    return len(name) < _LONG_NAME and any(_key(name) in names for names in _LABEL_NAMES)
 
 
 def _is_among(name: str, columns: Sequence[Column], width: int) -> bool:
     """Whether one of the columns is given by this name, and not by its number."""
-    named = (str(column) for column in columns if not _is_position(column, width))
-    return _key(name) != "" and _key(name) in map(_key, named)
+    named = (_key(str(column)) for column in columns if not _is_position(column, width))
+    return any(key != "" and key == _key(name) for key in named)
 
 
 def is_asked_for(name: str, width: int, request: Request) -> bool:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints, Mask, find
@@ -19,11 +18,13 @@ from fastlin.io.batch import Lines, split_lines
 MAX_COLUMNS = 2**14
 _CELL_BYTES = 2**16  # What the layout sees of a cell, and so the longest name of a column.
 _QUOTED = re.compile(rb'"(?:[^"]*+"")*+[^"]*+"')
+_PAIR = re.compile(b'""')
 _NOWHERE = np.zeros(0, np.int64)
 
 
 class Quotes(NamedTuple):
     marks: Ints  # Those that open and close fields, in turn.
+    doubled: Ints  # The second of each pair that stands for one quote inside a field.
     broken: Ints  # Those that open a field and don't close it properly.
     stop: int  # Where a field opens that more data may close.
 
@@ -46,17 +47,20 @@ def regular_quotes(data: bytes, separator: bytes) -> Ints | None:
 def find_quotes(data: bytes, separator: bytes, final: bool) -> Quotes:
     """Unless the data is the `final` part of its file, the last field may be left open."""
     regular = regular_quotes(data, separator)
-    if regular is not None and len(regular) % 2 == 0:
-        return Quotes(regular, _NOWHERE, len(data))
-    if regular is not None and not final:
-        return Quotes(regular, _NOWHERE, int(regular[-1]))
-    return _irregular_quotes(data, separator, final)
+    is_open = regular is not None and len(regular) % 2 == 1
+    if regular is None or (is_open and final):
+        return _irregular_quotes(data, separator, final)
+    opens, closes = regular[2::2], regular[1:-1:2]
+    doubled = opens[opens == closes + 1]
+    return Quotes(regular, doubled, _NOWHERE, int(regular[-1]) if is_open else len(data))
 
 
 def _irregular_quotes(data: bytes, separator: bytes, final: bool) -> Quotes:
     """Go from quote to quote, as is needed where people typed them."""
     field_end = re.compile(rb" *+(?:%b|\r{0,2}\n)" % re.escape(separator))
-    marks, broken = [], []
+    marks = []
+    doubled = []
+    broken = []
     at = 0
     stop = len(data)
     while (start := data.find(b'"', at)) >= 0:
@@ -67,6 +71,8 @@ def _irregular_quotes(data: bytes, separator: bytes, final: bool) -> Quotes:
         field = _QUOTED.match(data, start)
         if field and field_end.match(data, field.end()):
             marks += [start, field.end() - 1]
+            pairs = _PAIR.finditer(data, start + 1, field.end() - 1)
+            doubled += [pair.start() + 1 for pair in pairs]
             at = field.end()
         elif not field and not final:
             stop = start
@@ -74,7 +80,9 @@ def _irregular_quotes(data: bytes, separator: bytes, final: bool) -> Quotes:
         elif not before.endswith(b" "):
             broken.append(start)
             at = data.index(b"\n", start) + 1
-    return Quotes(np.array(marks, np.int64), np.array(broken, np.int64), stop)
+    return Quotes(
+        np.array(marks, np.int64), np.array(doubled, np.int64), np.array(broken, np.int64), stop
+    )
 
 
 class Grid(NamedTuple):
@@ -82,24 +90,28 @@ class Grid(NamedTuple):
 
     rows: Lines
     separators: Ints  # With one more, past the end.
+    first_separators: Ints  # For each row, how many separators come before it.
+    widths: Ints  # How many fields each row has.
     quotes: Quotes
     size: int  # Bytes and lines that the rows take up; the rest waits for more data.
     lines: int
 
     def where(self, keep: Mask) -> "Grid":
-        return self._replace(rows=self.rows.where(keep))
+        if keep.all():
+            return self
+        return self._replace(
+            rows=self.rows.where(keep),
+            first_separators=self.first_separators[keep],
+            widths=self.widths[keep],
+        )
 
     def count_in_rows(self, places: Ints) -> Ints:
         """How many of some sorted places are in each row."""
         return np.searchsorted(places, self.rows.stops) - np.searchsorted(places, self.rows.starts)
 
-    def widths(self) -> Ints:
-        """How many fields each row has."""
-        return self.count_in_rows(self.separators) + 1
-
     def spans(self, column: int) -> tuple[Ints, Ints]:
         """Where a field starts and stops in each row. A row too short for it has an empty one."""
-        after = np.searchsorted(self.separators, self.rows.starts) + column
+        after = self.first_separators + column
         stops = np.minimum(self.separators.take(after, mode="clip"), self.rows.stops)
         if column == 0:
             return self.rows.starts, stops
@@ -108,27 +120,41 @@ class Grid(NamedTuple):
     def column(self, column: int) -> pa.Array:
         """One field of every row, without its quotes."""
         starts, stops = self.spans(column)
+        data = self.rows.data
         marks = self.quotes.marks
+        first_bytes = np.frombuffer(data, np.uint8)[starts]
+        if not len(marks) or not ((first_bytes == ord('"')) | (first_bytes == ord(" "))).any():
+            return arrays.cut(data, starts, stops)
         first_mark = np.searchsorted(marks, starts)
         last_mark = np.searchsorted(marks, stops) - 1
         quoted = last_mark >= first_mark
-        if not quoted.any():
-            return arrays.cut(self.rows.data, starts, stops)
         starts = np.where(quoted, marks.take(first_mark, mode="clip") + 1, starts)
         stops = np.where(quoted, marks[last_mark], stops)
-        fields = arrays.cut(self.rows.data, starts, stops)
-        return pc.if_else(arrays.to_arrow(quoted), pc.replace_substring(fields, '""', '"'), fields)
+        return _cut_without(data, starts, stops, self.quotes.doubled)
 
     def cells(self, limit: int) -> list[list[str]]:
         """The first rows, trimmed, to learn the layout from."""
         rows = []
-        for start, stop in zip(self.rows.starts[:limit], self.rows.stops[:limit], strict=True):
-            low, high = np.searchsorted(self.separators, [start, stop])
-            edges = [start - 1, *self.separators[low:high][:MAX_COLUMNS].tolist(), stop]
-            rows.append(
-                [_cell(self.rows.data[left + 1 : right]) for left, right in pairwise(edges)]
-            )
+        for row in range(min(limit, len(self.widths))):
+            first = self.first_separators[row]
+            inner = self.separators[first : first + min(self.widths[row] - 1, MAX_COLUMNS)]
+            edges = [self.rows.starts[row] - 1, *inner.tolist(), self.rows.stops[row]]
+            fields = (self.rows.data[left + 1 : right] for left, right in pairwise(edges))
+            rows.append(list(map(_cell, fields)))
         return rows
+
+
+def _cut_without(data: bytes, starts: Ints, stops: Ints, gaps: Ints) -> pa.Array:
+    """Copy out the strings `data[starts[i]:stops[i]]`, leaving out the byte at each gap."""
+    owners = np.searchsorted(starts, gaps, "right") - 1
+    inside = (owners >= 0) & (gaps < stops[owners])
+    gaps = gaps[inside]
+    owners = owners[inside]
+    parts = arrays.cut(
+        data, np.insert(starts, owners + 1, gaps + 1), np.insert(stops, owners, gaps)
+    )
+    first_parts = arrays.starts_of(np.bincount(owners, minlength=len(starts)) + 1)
+    return arrays.strings(arrays.content(parts), arrays.offsets(parts)[first_parts])
 
 
 def _cell(field: bytes) -> str:
@@ -138,7 +164,7 @@ def _cell(field: bytes) -> str:
 
 def split(data: bytes, line: int, separator: bytes, quoted: bool, final: bool) -> Grid:
     """Cut whole lines, the first of them numbered `line`, into rows and fields."""
-    quotes = Quotes(_NOWHERE, _NOWHERE, len(data))
+    quotes = Quotes(_NOWHERE, _NOWHERE, _NOWHERE, len(data))
     if quoted and b'"' in data:
         quotes = find_quotes(data, separator, final)
     complete = pa.py_buffer(data)[: quotes.stop]
@@ -148,9 +174,12 @@ def split(data: bytes, line: int, separator: bytes, quoted: bool, final: bool) -
         separators = separators[unquoted(separators, quotes.marks)]
     last_lines = np.flatnonzero(unquoted(breaks, quotes.marks))  # Of each row, counted from 0.
     first_lines = np.concatenate([[0], last_lines + 1])
+    separators_before = np.concatenate([[0], np.searchsorted(separators, breaks[last_lines])])
     return Grid(
         rows=split_lines(data, breaks[last_lines], line + first_lines[:-1]),
         separators=np.append(separators, len(data)),
+        first_separators=separators_before[:-1],
+        widths=np.diff(separators_before) + 1,
         quotes=quotes,
         size=int(breaks[last_lines[-1]]) + 1 if len(last_lines) else 0,
         lines=int(first_lines[-1]),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints
@@ -17,6 +18,7 @@ from fastlin.io.streams import Stream
 _SPACES = b" \t\n\v\f\r\0"  # Where fastText's words end.
 _SPACE = re.compile(b"[%b]" % _SPACES)
 _IS_SPACE = np.isin(np.arange(256), list(_SPACES))
+_WINDOW = 32
 _FEW_LABELS = 32  # A search for the end of each is faster than a step for all.
 
 
@@ -63,13 +65,17 @@ def _label_spans(data: bytes, edges: Ints, prefix: bytes) -> tuple[Ints, Ints]:
     is_label = starts_word & (starts + len(prefix) <= edges[next_line])
     starts = starts[is_label]
     line_stops = edges[next_line[is_label]]
-    # A label ends at the next space, so only the few bytes after each prefix are looked at.
+    # A label ends at the next space, so only the bytes just after each prefix are looked at.
+    windows = sliding_window_view(np.frombuffer(data + bytes(_WINDOW), np.uint8), _WINDOW)
     stops = starts + len(prefix)
-    going = np.flatnonzero(stops < line_stops)
+    going = np.arange(len(stops))
     while len(going) > _FEW_LABELS:
-        going = going[~_IS_SPACE[view[stops[going]]]]
-        stops[going] += 1
-        going = going[stops[going] < line_stops[going]]
+        may_stop = windows[stops[going]] <= ord(" ")
+        may_stop[:, -1] = True
+        found = np.minimum(stops[going] + may_stop.argmax(axis=1), line_stops[going])
+        goes_on = (found < line_stops[going]) & ~_IS_SPACE[windows[found, 0]]
+        stops[going] = np.where(goes_on, found + 1, found)
+        going = going[goes_on]
     for label in going:
         space = _SPACE.search(data, stops[label], line_stops[label])
         stops[label] = space.start() if space else line_stops[label]

@@ -50,8 +50,10 @@ def _read(stream: Stream, head: bytes, request: Request, tabs: bool) -> Iterator
         is_data &= ~_is_empty(grid, layout, separator)
         if header and len(layout.names) > 1:
             is_data &= ~_repeats_header(grid, header)
-        rows, faults = decodable(grid.rows.where(is_data), options.encoding)
-        grid = grid._replace(rows=rows)
+        grid = grid.where(is_data)
+        rows, faults = decodable(grid.rows, options.encoding)
+        if faults:
+            grid = grid.where(np.isin(grid.rows.numbers, rows.numbers))
         faults |= _misshapen(grid, layout, separator, quoted)
         yield Parsed(layout.batch(grid.column, request), rows.numbers, faults, stream.consumed)
 
@@ -126,9 +128,9 @@ def _signs_of_quoting(grid: Grid, marks: Ints) -> list[int]:
     opens, closes = marks[:-1:2], marks[1::2]
     signs: list[int] = closes[:-1][closes[:-1] + 1 == opens[1:]].tolist()
     if_quoted = split(grid.rows.data, 1, b"\t", quoted=True, final=False)
-    widths_if_quoted = np.unique(if_quoted.widths()[if_quoted.rows.stops > if_quoted.rows.starts])
+    widths_if_quoted = np.unique(if_quoted.widths[if_quoted.rows.stops > if_quoted.rows.starts])
     lines = grid.where((grid.rows.stops > grid.rows.starts) & (grid.rows.stops < if_quoted.size))
-    signs += lines.rows.starts[~np.isin(lines.widths(), widths_if_quoted)].tolist()
+    signs += lines.rows.starts[~np.isin(lines.widths, widths_if_quoted)].tolist()
     if len(lines.rows.starts) > 2 and lines.count_in_rows(marks)[1:].all():
         signs.append(int(marks[0]))
     return signs
@@ -142,9 +144,12 @@ def _is_empty(grid: Grid, layout: Layout, separator: bytes) -> Mask:
         padding += b'"'
     sizes = stops - starts
     empty: Mask = sizes == 0
-    starts_with_padding = np.isin(np.frombuffer(data, np.uint8)[starts], list(padding))
-    is_short = sizes <= 4 * grid.widths() + 80
-    for row in np.flatnonzero(starts_with_padding & is_short):
+    view = np.frombuffer(data, np.uint8)
+    is_padding = np.isin(np.arange(256), list(padding))
+    starts_with_padding = is_padding[view[starts]]
+    ends_with_padding = is_padding[view[stops - 1]]
+    is_short = sizes <= 4 * grid.widths + 80
+    for row in np.flatnonzero(starts_with_padding & ends_with_padding & is_short):
         content = data[starts[row] : stops[row]]
         empty[row] = not content.strip(padding) and b'"""' not in content
     return empty
@@ -162,7 +167,7 @@ def _repeats_header(grid: Grid, header: bytes) -> Mask:
 
 def _misshapen(grid: Grid, layout: Layout, separator: bytes, quoted: bool) -> Faults:
     """Rows with too few fields or too many, and rows with a quote that isn't closed."""
-    widths = grid.widths()
+    widths = grid.widths
     expected = len(layout.names)
     ragged = widths < layout.least_width
     if (widths > expected).any():  # Harmless if only separators follow the last column.
