@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import pickle
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -46,6 +47,16 @@ def test_a_label_for_each_group_of_files():
     parts = pickle.loads(pickle.dumps(shards(corpus)))
     assert [pair for part in parts for pair in pairs(part)] == expected
     assert pairs(Corpus(sources_of(corpus), options_of(corpus))) == expected
+
+
+def test_classes_at_urls(tmp_path):
+    store = pytest.importorskip("fsspec").filesystem("memory")
+    top = f"memory://{tmp_path.name}"
+    pd.DataFrame({"text": ["two"]}).to_excel("a.xlsx", index=False)
+    store.pipe({f"{top}/a/deep/1.txt": b"o\nne", f"{top}/b.xlsx": Path("a.xlsx").read_bytes()})
+    corpus = read({"x": f"{top}/a", "y": f"{top}/b.xlsx"})
+    assert [pairs(part) for part in shards(corpus)] == [[("o\nne", "x")], [("two", "y")]]
+    assert pairs(read(f"{top}/a")) == [("o\nne", "deep")]
 
 
 def test_the_lines_of_a_folders_files_on_request():

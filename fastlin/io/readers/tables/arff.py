@@ -3,24 +3,29 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from fastlin.io import arrays
 from fastlin.io.batch import Batch, ColumnsRead, Faults, Parsed, Request, lines_of, nonblank
 from fastlin.io.options import listed, model_columns
 from fastlin.io.readers.columns import choose_columns, identify, locate, usual_label
 from fastlin.io.readers.labels.cells import side_by_side
-from fastlin.io.readers.tables.header import Row
 from fastlin.io.readers.tables.layout import Layout
 from fastlin.io.streams import Stream
 from fastlin.options import MAX_VALUE
+
+if TYPE_CHECKING:
+    from fastlin.kernels.sparse import Csr
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
 _VALUE = re.compile(rf"""\s*((?:\d+\s+)?(?:{_QUOTED})|[^,'"%]*)\s*(,|%.*|$)""")
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+
+_Row = dict[int, str]  # Values by their attribute's number, since a sparse row has few of them.
 
 
 class _Attribute(NamedTuple):
@@ -34,7 +39,7 @@ def read_arff(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]
     table = None
     for lines, faults in lines_of(stream, request.options.encoding):
         texts, numbers = nonblank(lines)
-        rows: dict[int, Row] = {}
+        rows: dict[int, _Row] = {}
         for line, number in zip(texts.to_pylist(), numbers.tolist(), strict=True):
             if line.startswith("%"):
                 continue
@@ -88,7 +93,7 @@ class _Table:
     def __init__(self, attributes: list[_Attribute], line: int, request: Request, file: str):
         self._request = request
         self._names = names = [attribute.name for attribute in attributes]
-        self._defaults = [attribute.default for attribute in attributes]
+        self._defaults = {i: it.default for i, it in enumerate(attributes) if it.default != "0"}
         strings = [attribute.name for attribute in attributes if attribute.is_string]
         options = request.options
         if len(strings) == 1 and not listed(options.text) and not model_columns(options):
@@ -104,14 +109,14 @@ class _Table:
             self._labels = [locate(it, names, "label", file) for it in listed(options.label)]
             request.note_columns(ColumnsRead([], identify(self._labels, names)))
 
-    def row(self, line: str) -> Row:
+    def row(self, line: str) -> _Row:
         width = len(self._names)
         if not (line.startswith("{") and line.endswith("}")):
-            row = list(map(_unquoted, _split(line)))
+            row = dict(enumerate(map(_unquoted, _split(line))))
             if len(row) != width:
                 raise ValueError(f"the row has {len(row)} values, not {width}; mend or remove it")
             return row
-        row = list(self._defaults)
+        row = dict(self._defaults)
         for pair in filter(None, _split(line[1:-1])):
             match = re.fullmatch(r"(\d{1,9})\s+(.+)", pair)
             if not match or int(match[1]) >= width:
@@ -119,23 +124,36 @@ class _Table:
             row[int(match[1])] = _unquoted(match[2])
         return row
 
-    def batch(self, rows: dict[int, Row], faults: Faults) -> Batch:
+    def batch(self, rows: dict[int, _Row], faults: Faults) -> Batch:
+        def column(i: int) -> pa.Array:
+            return arrays.from_bytes([row.get(i, "0").encode() for row in rows.values()])
+
         if self._layout:
-            return self._layout.batch_of_cells(list(rows.values()), self._request)
+            return self._layout.batch(column, self._request)
+        chosen = [] if self._request.labelled is False else self._labels
+        labels = side_by_side(list(map(column, chosen)), identify(chosen, self._names))
+        table = None
+        if self._request.columns:
+            table = pa.table({self._names[i]: column(i) for i in self._labels})
+        return Batch(matrix=self._matrix(rows, faults), labels=labels, columns=table)
+
+    def _matrix(self, rows: dict[int, _Row], faults: Faults) -> "Csr":
         from fastlin.kernels.sparse import Csr
 
-        dense = np.zeros((len(rows), len(self._names)), np.float32)
-        for values, (number, row) in zip(dense, rows.items(), strict=True):
+        entries: list[tuple[int, float]] = []
+        indptr = [0]
+        for number, row in rows.items():
             try:
-                values[:] = [0 if i in self._labels else _number(it) for i, it in enumerate(row)]
+                values = {i: _number(row[i]) for i in sorted(row) if i not in self._labels}
+                entries += [entry for entry in values.items() if entry[1] != 0]
             except ValueError as error:
                 faults[number] = str(error)
-        _, indices = dense.nonzero()
-        indptr = arrays.starts_of(np.count_nonzero(dense, axis=1))
-        matrix = Csr(indptr, indices.astype(np.uint32), dense[dense != 0])
-        chosen = [] if self._request.labelled is False else self._labels
-        cells = [arrays.from_bytes([row[i].encode() for row in rows.values()]) for i in chosen]
-        return Batch(matrix=matrix, labels=side_by_side(cells, identify(chosen, self._names)))
+            indptr.append(len(entries))
+        return Csr(
+            np.array(indptr, np.int64),
+            np.array([index for index, _ in entries], np.uint32),
+            np.array([value for _, value in entries], np.float32),
+        )
 
 
 def _number(cell: str) -> float:

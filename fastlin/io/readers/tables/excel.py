@@ -2,10 +2,13 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
+from fastlin.io import arrays
 from fastlin.io.batch import Parsed, Request
 from fastlin.io.readers.tables.header import SAMPLE_ROWS, Row, sample_of
 from fastlin.io.readers.tables.layout import find_layout
@@ -32,8 +35,12 @@ def read_excel(source: Source, request: Request) -> Iterator[Parsed]:
     size = source.size() or 0
     for start in range(0, max(len(numbers), 1), _BATCH_ROWS):
         some = numbers[start : start + _BATCH_ROWS]
-        batch = layout.batch_of_cells([rows[number - 1] for number in some], request)
+        batch = layout.batch(partial(_column, [rows[number - 1] for number in some]), request)
         yield Parsed(batch, np.array(some, np.int64), {}, size, unit="row")
+
+
+def _column(rows: list[Row], column: int) -> pa.Array:
+    return arrays.from_bytes([row[column].encode() for row in rows])
 
 
 def _cells(file: BinaryIO, sheet: str | int | None, name: str) -> list[list[Any]]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from fastlin.io import arrays
 from fastlin.io.batch import Batch, Request, joined
 from fastlin.io.options import listed
 from fastlin.io.readers.columns import Choice, choose_columns, identify, locate
@@ -37,9 +36,6 @@ class Layout(NamedTuple):
             labels=side_by_side([column(i) for i in labels], identify(labels, self.names)),
             columns=table,
         )
-
-    def batch_of_cells(self, rows: list[Row], request: Request) -> Batch:
-        return self.batch(lambda i: arrays.from_bytes([row[i].encode() for row in rows]), request)
 
 
 def find_layout(sample: Sample, request: Request, file: str) -> Layout:
