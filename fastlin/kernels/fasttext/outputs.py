@@ -85,7 +85,7 @@ def _log_sigmoid(z: float) -> float:
 
 
 @inline
-def _sigmoid(z: float) -> float:
+def sigmoid(z: float) -> float:
     odds = exp(-abs(z))
     return choose(z > 0, f32(1), odds) / (f32(1) + odds)
 
@@ -128,22 +128,6 @@ def _tree_logs(link: Link, z: Array, room: Array, logs: Array) -> None:
 
 
 @inline
-def _smoothed_tree(link: Link, z: Array, room: Array, p: Array) -> None:
-    """fastText smooths the probability of each turn."""
-    inner = link.classes - 1
-    nodes, turns = room[0], room[1]
-    for i in range(inner):
-        turns[i] = _sigmoid(z[i])
-    nodes[2 * inner] = 1
-    for i in range(inner - 1, -1, -1):
-        here, turn = nodes[u64(link.classes + i)], turns[u64(i)]
-        nodes[link.children[u64(i), 0]] = here * (1 - turn + SMOOTHING)
-        nodes[link.children[u64(i), 1]] = here * (turn + SMOOTHING)
-    for k in range(link.classes):
-        p[k] = nodes[k]
-
-
-@inline
 def _probabilities(link: Link, scores: Array, p: Array) -> None:
     if link.kind == SIGMOID:
         for k in range(len(p)):
@@ -151,7 +135,7 @@ def _probabilities(link: Link, scores: Array, p: Array) -> None:
     elif link.kind == TREE and link.classes == 2:
         p[0], p[1] = -np.expm1(f64(scores[0])), np.exp(f64(scores[0]))
     elif link.classes == 2:
-        p[0], p[1] = _sigmoid(-f64(scores[0])), _sigmoid(f64(scores[0]))
+        p[0], p[1] = sigmoid(-f64(scores[0])), sigmoid(f64(scores[0]))
     else:
         _softmax(scores, p)  # It undoes a tree's logarithms too.
 
@@ -185,18 +169,10 @@ def score_probabilities(link: Link, scores: Array, probabilities: Array) -> None
 
 
 @kernel
-def smoothed_probabilities(
-    link: Link, outputs: Array, counts: Array, room: Array, probabilities: Array
-) -> None:
-    """The probabilities as fastText reports them, or -inf where a text has no rows to report on."""
+def smoothed_probabilities(link: Link, outputs: Array, counts: Array, probabilities: Array) -> None:
+    """As fastText reports them, unless it has a tree. A text with no rows gets -inf."""
     for i in range(len(counts)):
         p = probabilities[i]
-        if counts[i] == 0:
-            for k in range(len(p)):
-                p[k] = -np.inf
-        elif link.kind == TREE:
-            _smoothed_tree(link, outputs[i], room, p)
-        else:
-            _probabilities(link, outputs[i], p)
-            for k in range(len(p)):
-                p[k] += SMOOTHING
+        _probabilities(link, outputs[i], p)
+        for k in range(len(p)):
+            p[k] = p[k] + SMOOTHING if counts[i] else -np.inf

@@ -2,16 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from fastlin.kernels.compile import kernel
+from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.fasttext.means import Embedding, Scratch, average_rows
 from fastlin.kernels.fasttext.outputs import (
     SMOOTHING,
+    TREE,
     Link,
     multiply,
     score_outputs,
     score_probabilities,
     smoothed_probabilities,
 )
+from fastlin.kernels.fasttext.search import Frontier, list_best_leaves
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.parking import unpark
 from fastlin.kernels.scoring.short import Buffers, list_top, point_at
@@ -22,23 +24,46 @@ class OneText(NamedTuple):
     embedding: Embedding
     panels: Array
     link: Link
-    smoothed: bool  # Whether to report as fastText does.
+    nodes: Array  # The output matrix, if it is that of a tree.
     scratch: Scratch
     means: Array
     outputs: Array  # The means themselves, if there are no panels.
     tree_room: Array
+    frontier: Frontier
+
+
+@inline
+def _average(one: OneText, text: int) -> None:
+    buffers = one.buffers
+    point_at(buffers, text)
+    average_rows(
+        buffers.addresses, buffers.sizes, one.embedding, one.scratch, one.means, buffers.counts
+    )
+
+
+@kernel
+def report_one(parked: Any, text: int, k: int, threshold: float) -> int:
+    """As fastText does. `k` is from 1 to the number of classes."""
+    one = unpark(parked)
+    buffers, link = one.buffers, one.link
+    _average(one, text)
+    if link.kind == TREE:
+        top = buffers.counts, buffers.top_classes, buffers.top_values
+        return list_best_leaves(
+            link, one.nodes, one.means, one.frontier, top, k, threshold + SMOOTHING
+        )
+    multiply(one.means, one.panels, one.outputs)
+    smoothed_probabilities(link, one.outputs, buffers.counts, buffers.probabilities)
+    return list_top(buffers, k, threshold + SMOOTHING)
 
 
 @kernel
 def answer_one(parked: Any, text: int, k: int, threshold: float) -> int:
-    buffers, embedding, panels, link, smoothed, scratch, means, outputs, room = unpark(parked)
-    point_at(buffers, text)
-    average_rows(buffers.addresses, buffers.sizes, embedding, scratch, means, buffers.counts)
-    multiply(means, panels, outputs)
-    if smoothed:
-        smoothed_probabilities(link, outputs, buffers.counts, room, buffers.probabilities)
-        return list_top(buffers, k, threshold + SMOOTHING)
-    score_outputs(link, outputs, room, buffers.scores, buffers.best)
+    one = unpark(parked)
+    buffers, link = one.buffers, one.link
+    _average(one, text)
+    multiply(one.means, one.panels, one.outputs)
+    score_outputs(link, one.outputs, one.tree_room, buffers.scores, buffers.best)
     if k == 0:
         return buffers.best[0]
     score_probabilities(link, buffers.scores, buffers.probabilities)

@@ -27,9 +27,9 @@ _SLICE_CELLS = 2**22  # Terms by outputs that are held at once.
 def _word_outputs(predictor: "FastTextPredictor", words: list[str]) -> tuple[Array, Array]:
     """The outputs for the sum of each word's rows, and the number of those rows."""
     no_ending = predictor.embedding._replace(ending=np.zeros(0, np.uint8))
-    parts = [predictor.outputs(chunk, no_ending) for chunk in predictor.chunks(words)]
+    parts = [predictor.means(chunk, no_ending) for chunk in predictor.chunks(words)]
     means, counts = map(np.concatenate, zip(*parts, strict=True))
-    return means * counts[:, None], counts
+    return predictor.project(means) * counts[:, None], counts
 
 
 def _words(predictor: "FastTextPredictor", text: str, labels: set[str]) -> list[str]:
@@ -110,8 +110,8 @@ def explain(predictor: "FastTextPredictor", text: str, k: int) -> Explanation:
     terms = list(_terms(predictor, words))
     repeats = Counter(term for term, _ in terms)
     path = _paths(predictor)[k]
-    [outputs] = (predictor.outputs(it, predictor.embedding) for it in predictor.chunks([text]))
-    [log_odds] = _along(outputs.values, path)
+    [mean] = (predictor.means(it, predictor.embedding) for it in predictor.chunks([text]))
+    [log_odds] = _along(predictor.project(mean.values), path)
     if predictor.link.kind == TREE:
         slopes = _secants(log_odds)
         constant = -len(path) * math.log(2)
@@ -121,7 +121,7 @@ def explain(predictor: "FastTextPredictor", text: str, k: int) -> Explanation:
 
     each: dict[str, float] = {}
     for names, values, counts in _term_outputs(predictor, list(repeats)):
-        shares = _along(values, path) @ slopes / max(outputs.counts[0], 1)
+        shares = _along(values, path) @ slopes / max(mean.counts[0], 1)
         found = zip(names, shares.tolist(), counts, strict=True)
         each |= {name: share for name, share, count in found if count}
     intercept = constant + each.pop(_END, 0.0)  # Every text has it.

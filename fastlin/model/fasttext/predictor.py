@@ -10,11 +10,13 @@ from fastlin.features.texts import Chunk, chunks
 from fastlin.kernels.fasttext.means import Embedding, average_rows
 from fastlin.kernels.fasttext.outputs import (
     SMOOTHING,
+    TREE,
     score_outputs,
     score_probabilities,
     smoothed_probabilities,
 )
-from fastlin.kernels.fasttext.short import OneText, answer_one
+from fastlin.kernels.fasttext.search import Frontier, list_best_leaves
+from fastlin.kernels.fasttext.short import OneText, answer_one, report_one
 from fastlin.kernels.numbers import Array
 from fastlin.model.fasttext import file
 from fastlin.model.fasttext.state import State
@@ -40,10 +42,11 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 _CHUNK_SCORES = 2**18  # Rows by classes in a thread's job, so that they stay in its cache.
+_SLOW_CHUNK_ROWS = 512  # With character n-grams, so few short texts are milliseconds of work.
 
 
-class Outputs(NamedTuple):
-    """The output matrix times each text's mean, and the number of rows in that mean."""
+class Means(NamedTuple):
+    """The mean of each text's rows, and their number."""
 
     values: Array
     counts: Array
@@ -63,6 +66,7 @@ class FastTextPredictor:
         self.embedding = embedding_of(state)
         self.link = link_of(state)
         self._panels = panels_of(state.output)
+        self._nodes = state.output[: len(self.link.children)].copy()
         self._short = ShortTexts(self._new_call)
         self.smoothed_top_of_one = ShortTexts(self._new_smoothed_call).top
 
@@ -103,7 +107,7 @@ class FastTextPredictor:
 
         if scores := self._short.few(data, self._empty_scores):
             return [finish(scores)]
-        results = self._map_outputs(lambda outputs: finish(self._scores(outputs.values)), data)
+        results = self._map_means(lambda means: finish(self._scores(means)), self.chunks(data))
         return results or [finish(self._empty_scores(0))]
 
     def best(self, data: Any) -> Array:
@@ -115,46 +119,64 @@ class FastTextPredictor:
     def top_of_one(self, text: Any, k: int, threshold: float) -> Top | None:
         return self._short.top(text, k, threshold)
 
-    def smoothed_ranking(self, texts: Any, k: int, threshold: float) -> Ranked:
-        """As fastText reports it. It smooths the threshold as it does a probability."""
+    def map_smoothed(self, function: Callable[[Ranked], R], texts: Any, k: int, threshold: float) -> list[R]:
+        """Like `map`, of the best `k` as fastText reports them. It smooths the threshold too."""
+        k = min(k, len(self.classes))
+        threshold += SMOOTHING
 
-        def finish(outputs: Outputs) -> Ranked:
-            probabilities = np.empty((len(outputs.counts), len(self.classes)))
-            smoothed_probabilities(self.link, *outputs, self._tree_room(), probabilities)
-            return rank(probabilities, k, threshold + SMOOTHING)
+        def search(means: Means) -> Ranked:
+            classes = np.empty(len(means.counts) * k, np.int64)
+            values = np.empty(len(classes))
+            top = means.counts, classes, values
+            found = list_best_leaves(
+                self.link, self._nodes, means.values, self._frontier(), top, k, threshold
+            )
+            return Ranked(means.counts, classes[:found], values[:found])
 
-        parts = self._map_outputs(finish, texts)
-        return Ranked.joined(parts or [rank(np.empty((0, len(self.classes))), k, threshold)])
+        def rank_all(means: Means) -> Ranked:
+            probabilities = np.empty((len(means.counts), len(self.classes)))
+            smoothed_probabilities(
+                self.link, self.project(means.values), means.counts, probabilities
+            )
+            return rank(probabilities, k, threshold)
 
-    def outputs(self, chunk: Chunk, embedding: Embedding) -> Outputs:
+        if self.link.kind == TREE:
+            parts = self._map_means(lambda it: function(search(it)), self.chunks(texts, k))
+        else:
+            parts = self._map_means(lambda it: function(rank_all(it)), self.chunks(texts))
+        return parts or [function(rank_all(self._empty_means(0)))]
+
+    def means(self, chunk: Chunk, embedding: Embedding) -> Means:
         addresses, sizes, _owner = chunk.encode()
         means = self._empty_means(chunk.rows)
         with borrowed_scratch(int(sizes.max())) as scratch:
             average_rows(addresses, sizes, embedding, scratch, *means)
-        return Outputs(self.project(means.values), means.counts)
+        return means
 
     def project(self, rows: Array) -> Array:
         """The outputs for rows of the table, or for their means."""
         return product(rows, self._panels) if len(self._panels) else rows
 
-    def chunks(self, texts: Any) -> Iterable[Chunk]:
-        widest = max(len(self.classes), self.state.table.shape[1])
-        return chunks(texts, max(1, _CHUNK_SCORES // widest))
+    def chunks(self, texts: Any, scores: int | None = None) -> Iterable[Chunk]:
+        """For a job that makes so many scores for each text; by default, one for each class."""
+        widest = max(scores or len(self.classes), self.state.table.shape[1])
+        rows = max(1, _CHUNK_SCORES // widest)
+        if self.embedding.ngrams.most_characters:
+            rows = min(rows, _SLOW_CHUNK_ROWS)
+        return chunks(texts, rows)
 
-    def _map_outputs(self, finish: Callable[[Outputs], R], texts: Any) -> list[R]:
-        def work(chunk: Chunk) -> R:
-            return finish(self.outputs(chunk, self.embedding))
+    def _map_means(self, finish: Callable[[Means], R], pieces: Iterable[Chunk]) -> list[R]:
+        return list(imap(lambda it: finish(self.means(it, self.embedding)), pieces, self.n_jobs))
 
-        return list(imap(work, self.chunks(texts), self.n_jobs))
-
-    def _scores(self, outputs: Array) -> Scores:
+    def _scores(self, means: Means) -> Scores:
+        outputs = self.project(means.values)
         scores = self._empty_scores(len(outputs))
         score_outputs(self.link, outputs, self._tree_room(), *scores)
         return scores
 
-    def _empty_means(self, rows: int) -> Outputs:
+    def _empty_means(self, rows: int) -> Means:
         means = aligned(np.empty, (rows, self.state.table.shape[1]))
-        return Outputs(means, np.empty(rows, np.int64))
+        return Means(means, np.empty(rows, np.int64))
 
     def _empty_scores(self, rows: int) -> Scores:
         return Scores(np.empty((rows, self.layout.columns), np.float32), np.empty(rows, np.int64))
@@ -162,20 +184,26 @@ class FastTextPredictor:
     def _tree_room(self) -> Array:
         return np.empty((2, 2 * len(self.classes)))
 
-    def _new_call(self, smoothed: bool = False) -> Call:
+    def _frontier(self) -> Frontier:
+        return Frontier(np.empty(len(self.classes)), np.empty(len(self.classes), np.int64))
+
+    def _one_text(self) -> OneText:
         means = self._empty_means(1).values
-        arguments = OneText(
+        return OneText(
             buffers=new_buffers(self.layout.columns, len(self.classes)),
             embedding=self.embedding,
             panels=self._panels,
             link=self.link,
-            smoothed=smoothed,
+            nodes=self._nodes,
             scratch=new_scratch(SHORT),
             means=means,
             outputs=empty_product(1, self._panels) if len(self._panels) else means,
             tree_room=self._tree_room(),
+            frontier=self._frontier(),
         )
-        return Call.of(answer_one, arguments)
+
+    def _new_call(self) -> Call:
+        return Call.of(answer_one, self._one_text())
 
     def _new_smoothed_call(self) -> Call:
-        return self._new_call(smoothed=True)
+        return Call.of(report_one, self._one_text())
