@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.scoring.probabilities import share_out, temper
+from fastlin.kernels.scoring.probabilities import sigmoids, tempered_softmax
 from fastlin.model.layout import Layout
 from fastlin.model.ranking import Decision
 
@@ -20,7 +20,7 @@ def sigmoid(z: Array, slope: float = 1.0, offset: float = 0.0) -> Array:
 
 
 def row_deviations(z: Array) -> Array:
-    """The standard deviation of each row, as `temper` finds it."""
+    """The standard deviation of each row, as `tempered_softmax` finds it."""
     centred = z - z.mean(1, keepdims=True)
     return np.asarray(np.sqrt(np.einsum("ij,ij->i", centred, centred) / z.shape[1] + 1e-36))
 
@@ -46,9 +46,9 @@ class Calibration(NamedTuple):
     def probabilities(self, scores: Array, layout: Layout) -> Array:
         z = layout.by_class(scores)
         if layout.multilabel:
-            return sigmoid(z, self.slope, self.offset)
-        temper(z, float(self.slope), float(self.power))
-        share_out(np.exp(z, out=z))  # NumPy's is vectorised, and Numba's is not.
+            sigmoids(z, float(self.slope), float(self.offset))
+        else:
+            tempered_softmax(z, float(self.slope), float(self.power))
         return z
 
     def scores_for(self, probabilities: Array, layout: Layout) -> Array:

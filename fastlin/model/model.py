@@ -81,9 +81,16 @@ class Model:
         self, texts: Any, k: int = 1, *, threshold: float = 0.0
     ) -> list[list[tuple[Any, float]]]:
         """For each text, its `k` best (label, probability) pairs that reach the threshold."""
-        _check_count(k)
-        check_threshold(threshold)
-        return self._ranked(texts, k, threshold).pairs(self._predictor.classes)
+        classes = self._predictor.classes
+        usual = type(k) is int and type(threshold) is float  # Other types take long to check.
+        if not (usual and k >= 1 and 0 <= threshold <= 1):
+            _check_count(k)
+            check_threshold(threshold)
+        if type(texts) is list and len(texts) == 1:
+            top = self._predictor.top_of_one(texts[0], min(k, len(classes)), threshold)
+            if top is not None:
+                return [list(zip(map(classes.__getitem__, top[0]), top[1].tolist()))]  # noqa: B905
+        return self._ranked(texts, k, threshold).pairs(classes)
 
     def _probabilities(self, scores: Scores) -> Array:
         return self._predictor.probabilities(scores.values)

@@ -25,6 +25,7 @@ class Predictor(Protocol):
     """It never changes its answers, so threads may share it. `data` is texts, or a matrix."""
 
     classes: list[Any]  # In sorted order.
+    class_sizes: Array  # The summed weight of each one's rows in training.
     multilabel: bool
     takes_matrix: bool
     decision: Decision
@@ -44,6 +45,9 @@ class Predictor(Protocol):
 
     def best_of_one(self, text: Any) -> int | None:
         """A short text's best class, by the shortest way. Anything else gives None."""
+
+    def top_of_one(self, text: Any, k: int, threshold: float) -> Top | None:
+        """The same for what `rank` would give. `k` is from 1 to the number of classes."""
 
     def probabilities(self, values: Array) -> Array:
         """Rows by classes, from `Scores.values`."""

@@ -79,14 +79,16 @@ class ShortTexts:
         return best
 
     def top(self, text: Any, k: int, threshold: float) -> Top | None:
-        """`k` is at least 1, and fits in 64 bits."""
+        """`k` is from 1 to the number of classes."""
         if (encoded := _encoded(text)) is None:
             return None
         try:
             call = self._idle.pop()
         except IndexError:
             call = self._new_call()()
-        classes, probabilities = call.copiers(call.run(id(encoded), k, threshold))
+        if (found := call.run(id(encoded), k, threshold)) < 0:
+            return None  # The long way says what is wrong.
+        classes, probabilities = call.copiers(found)
         top = classes(), probabilities()
         self._idle.append(call)
         return top

@@ -11,7 +11,7 @@ from fastlin.kernels.numbers import Array, f32, f64, i64, u64
 
 
 class Frontier(NamedTuple):
-    """A heap of the nodes that have been reached, the most probable on top. It has room for the classes."""
+    """A heap of the nodes reached, the most probable on top, with room for as many as classes."""
 
     probabilities: Array
     nodes: Array

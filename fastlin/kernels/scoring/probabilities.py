@@ -2,9 +2,16 @@
 
 import math
 
+import numpy as np
+
 from fastlin.kernels.compile import inline, kernel
-from fastlin.kernels.numbers import Array, u64
+from fastlin.kernels.numbers import Array, f64, i32, i64, u64
+from fastlin.kernels.simd.vectors import choose, greatest
 from fastlin.kernels.sparse import argmax
+
+_LN2 = math.log(2)
+_LEAST_EXPONENT = -708.0  # Below it, e**x is subnormal.
+_EXP_SERIES = np.array([1 / math.factorial(n) for n in range(12, -1, -1)])
 
 
 @inline
@@ -18,25 +25,42 @@ def _spread(z: Array) -> float:
     return math.sqrt(squares / len(z) + 1e-36)
 
 
+@inline
+def _exp(x: float) -> float:
+    """e**x for x <= 0, in double precision. Unlike Numba's, a loop over it vectorises."""
+    whole = np.floor(greatest(x, _LEAST_EXPONENT) / _LN2 + 0.5)
+    rest = greatest(x, _LEAST_EXPONENT) - whole * _LN2
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * rest + coefficient
+    power_of_two = np.int64(i64(i32(whole)) + 1023 << 52).view(np.float64)
+    return choose(x < _LEAST_EXPONENT, f64(0), series * power_of_two)
+
+
 @kernel
-def temper(scores: Array, slope: float, power: float) -> None:
-    """Multiply each row by slope * std(row) ** (power - 1), and shift its largest to zero."""
+def tempered_softmax(scores: Array, slope: float, power: float) -> None:
+    """Replace each row by softmax(slope * row * std(row) ** (power - 1))."""
     for i in range(len(scores)):
         z = scores[i]
-        factor, top = slope * _spread(z) ** (power - 1), z[argmax(z)]
+        factor = slope * _spread(z) ** (power - 1)
+        top = z[argmax(z)]
+        total = 0.0
         for k in range(len(z)):
-            z[k] = factor * (z[k] - top)
+            z[k] = _exp(factor * (z[k] - top))
+            total += z[k]
+        for k in range(len(z)):
+            z[k] /= total
 
 
 @kernel
-def share_out(odds: Array) -> None:
-    """Make each row add up to one."""
-    for i in range(len(odds)):
-        total = 0.0
-        for k in range(odds.shape[1]):
-            total += odds[i, k]
-        for k in range(odds.shape[1]):
-            odds[i, k] /= total
+def sigmoids(scores: Array, slope: float, offset: float) -> None:
+    """Replace each score by sigmoid(slope * score + offset)."""
+    for i in range(len(scores)):
+        z = scores[i]
+        for k in range(len(z)):
+            log_odds = slope * z[k] + offset
+            odds = _exp(-abs(log_odds))
+            z[k] = choose(log_odds > 0, f64(1), odds) / (1 + odds)
 
 
 @inline

@@ -1,23 +1,23 @@
 """Runs the dense scoring kernels on threads."""
 
-from collections import deque
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from threading import Lock
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from fastlin.dataset.matrices import csr_or_dense, matrix_slices
 from fastlin.features.hashing import Workspace, most_entries, settings
 from fastlin.features.texts import Chunk, chunks
-from fastlin.kernels.compile import bound
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.scoring.dense import Tables, score_counts, score_texts
+from fastlin.kernels.scoring.dense_short import OneDenseText, answer_one
 from fastlin.kernels.sparse import Csr
 from fastlin.model.dense import file
 from fastlin.model.dense.state import ModelState
-from fastlin.model.predictor import Scores
+from fastlin.model.predictor import Scores, Top
+from fastlin.model.short import SHORT, Call, ShortTexts, new_buffers
 from fastlin.model.tensors import Header, Tensors
 from fastlin.threads import imap
 
@@ -26,8 +26,6 @@ if TYPE_CHECKING:
 
 R = TypeVar("R")
 
-_SHORT = 4096  # Bytes.
-_FEW = 8  # Short texts that take less time one by one than setting up a batch does.
 _CHUNK_SCORES = 2**18  # Rows by classes in a thread's job, so that they stay in its cache.
 _CACHED_WEIGHTS = 2**17
 _TEXT_PER_BUCKET = 4  # Bytes. Scoring so much with pairs saves the time that making them takes.
@@ -51,28 +49,19 @@ def _pairs(state: ModelState) -> Array:
     return pairs.view(np.float32)
 
 
-class _ShortCall(NamedTuple):
-    """The kernel, bound to buffers of its own for one short text."""
-
-    text: memoryview
-    size: memoryview
-    scores: Array
-    best: memoryview
-    run: Callable[[], None]
-
-
 class DensePredictor:
     def __init__(self, state: ModelState, n_jobs: int | None) -> None:
         self.state = state
         self.n_jobs = n_jobs
         self.classes = state.classes
+        self.class_sizes = state.sizes.by_class
         self.multilabel = state.multilabel
         self.takes_matrix = state.takes_matrix
         self.decision = state.calibration.decision
         self.n_features = len(state.table) - 1
         self.hashing = settings(state.text)
         self.layout = state.layout
-        self._idle_calls: deque[_ShortCall] = deque()
+        self._short = ShortTexts(self._new_call)
         self._bytes_scored = 0
         self._pairing = Lock()  # Taken once, and never released or waited for.
 
@@ -119,26 +108,11 @@ class DensePredictor:
     def best(self, data: Any) -> Array:
         return np.concatenate(self._map_padded(lambda scores: scores.best, data))
 
-    def best_of_one(self, text: Any, scores: Array | None = None) -> int | None:
-        """Here Python's work is most of the time. It also writes any `scores`."""
-        if type(text) is not str or len(text) > _SHORT or self.takes_matrix:
-            return None
-        encoded = text.encode("utf-8", "surrogatepass")
-        if len(encoded) > _SHORT:
-            return None
-        try:
-            call = self._idle_calls.pop()
-        except IndexError:
-            call = self._new_call()
-        buffer, size, found, best, run = call
-        buffer[: len(encoded)] = encoded
-        size[0] = len(encoded)
-        run()
-        result: int = best[0]
-        if scores is not None:
-            scores[:] = found
-        self._idle_calls.append(call)
-        return result
+    def best_of_one(self, text: Any) -> int | None:
+        return None if self.takes_matrix else self._short.best(text)
+
+    def top_of_one(self, text: Any, k: int, threshold: float) -> Top | None:
+        return None if self.takes_matrix else self._short.top(text, k, threshold)
 
     @cached_property
     def tables(self) -> Tables:
@@ -167,19 +141,26 @@ class DensePredictor:
             by_bucket = pairs.view(np.uint32).reshape(-1, 2)
             self.tables = self.tables._replace(pairs=pairs, by_bucket=by_bucket)
 
-    def _new_call(self) -> _ShortCall:
-        text = np.empty(_SHORT, np.uint8)
-        addresses = np.array([text.ctypes.data], np.int64)
-        sizes = np.zeros(1, np.int64)
-        entries = most_entries(self.hashing, _SHORT)
-        space = Workspace(_SHORT, entries, entries)
-        scores = self._empty_scores(1)
-        work = space.scratch, space.indices, space.values
-        run = bound(score_texts, addresses, sizes, self.hashing, self.tables, *work, *scores)
-        return _ShortCall(text.data, sizes.data, scores.values[0], scores.best.data, run)
+    def _new_call(self) -> Call:
+        entries = most_entries(self.hashing, SHORT)
+        space = Workspace(SHORT, entries, entries)
+        calibration = self.state.calibration
+        arguments = OneDenseText(
+            buffers=new_buffers(self.state.table.shape[1], len(self.classes)),
+            hashing=self.hashing,
+            tables=self.tables,
+            scratch=space.scratch,
+            indices=space.indices,
+            values=space.values,
+            multilabel=self.multilabel,
+            slope=float(calibration.slope),
+            power=float(calibration.power),
+            offset=float(calibration.offset),
+        )
+        return Call.of(answer_one, arguments)
 
     def _map_padded(self, finish: Callable[[Scores], R], data: Any) -> list[R]:
-        if type(data) is list and 0 < len(data) <= _FEW and (scores := self._score_few(data)):
+        if not self.takes_matrix and (scores := self._short.few(data, self._empty_scores)):
             return [finish(scores)]
         if self.takes_matrix or isinstance(data, Csr):  # A `Csr` may hold texts already hashed.
             parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
@@ -191,14 +172,6 @@ class DensePredictor:
 
     def _empty_scores(self, rows: int) -> Scores:
         return Scores(np.empty((rows, self.state.table.shape[1]), np.float32), np.empty(rows, "i8"))
-
-    def _score_few(self, texts: list[Any]) -> Scores | None:
-        scores = self._empty_scores(len(texts))
-        for row, text in enumerate(texts):
-            if (k := self.best_of_one(text, scores.values[row])) is None:
-                return None
-            scores.best[row] = k
-        return scores
 
     def _score_texts(self, chunk: Chunk) -> Scores:
         addresses, sizes, _owner = chunk.encode()

@@ -39,7 +39,7 @@ def pack(state: State) -> tuple[Header, Tensors]:
 
 
 def unpack(header: Header, tensors: Tensors) -> State:
-    settings = Settings(**{name: header["options"][name] for name in Settings._fields}).checked()
+    settings = Settings(**header["options"]).checked()
     entries = Entries(tensors["spellings"], header["label_counts"])
     columns = settings.columns(len(entries.labels))
     require(tensors["table"].dtype == np.float32, "weights")

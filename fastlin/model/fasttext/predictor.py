@@ -119,7 +119,9 @@ class FastTextPredictor:
     def top_of_one(self, text: Any, k: int, threshold: float) -> Top | None:
         return self._short.top(text, k, threshold)
 
-    def map_smoothed(self, function: Callable[[Ranked], R], texts: Any, k: int, threshold: float) -> list[R]:
+    def map_smoothed(
+        self, function: Callable[[Ranked], R], texts: Any, k: int, threshold: float
+    ) -> list[R]:
         """Like `map`, of the best `k` as fastText reports them. It smooths the threshold too."""
         k = min(k, len(self.classes))
         threshold += SMOOTHING

@@ -1,5 +1,6 @@
 """Reads fastText's `.bin` and `.ftz` files. Every size is checked against the file before use."""
 
+import mmap
 import os
 import struct
 from typing import Any, BinaryIO, NamedTuple, Protocol
@@ -157,7 +158,8 @@ def _read_entries(cursor: _Cursor, words: int, labels: int) -> tuple[Array, list
     """The spellings, and how often training saw each label."""
     cursor.expect((words + labels) * (1 + _COUNT_AND_TYPE))
     offset = cursor.file.tell()
-    data = np.asarray(np.memmap(cursor.file, np.uint8, "r", offset))
+    mapped = mmap.mmap(cursor.file.fileno(), 0, access=mmap.ACCESS_READ)  # Their size isn't stored.
+    data = np.frombuffer(mapped, np.uint8, offset=offset)
     starts = np.empty(words + labels + 1, np.int64)
     if not find_entries(data, starts):
         raise ValueError("it ends too early")
