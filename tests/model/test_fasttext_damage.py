@@ -141,3 +141,23 @@ def test_word_vectors_are_refused_by_name(name, tmp_path):
     model.save_model(str(tmp_path / "vectors.bin"))
     with pytest.raises(ValueError, match=rf"is an unsupervised fastText model \({name}\)"):
         fastlin.load(tmp_path / "vectors.bin")
+
+
+def file_of(words, labels):
+    """A model of one dimension, whose weights are all zero."""
+    content = altered("one class", dim=1, bucket=0)[:64]
+    content += struct.pack("<3i2q", len(words) + len(labels), len(words), len(labels), 0, -1)
+    for kind, spellings in enumerate([words, labels]):
+        content += b"".join(it + struct.pack("<xqb", 1, kind) for it in spellings)
+    for rows in len(words), len(labels):
+        content += struct.pack("<bqq", 0, rows, 1) + bytes(4 * rows)
+    return content
+
+
+def test_odd_dictionaries(tmp_path):
+    path = tmp_path / "model"
+    assert "the words can't be right" in refusal(path, file_of([b"same"] * 2000, [b"a"]))
+    assert "list of labels" in refusal(path, file_of([], [b"a", b"__label__a"]))
+    assert refusal(path, file_of([], [b""])) is None
+    assert refusal(path, file_of([b"", b"a b", b"\x80" * 300], [b"__label__\xff", b"b"])) is None
+    assert fastlin.load(path).classes_.tolist() == ["\\xff", "b"]
