@@ -18,6 +18,7 @@ from fastlin.kernels.fasttext.ngrams import (
     hash_characters,
     hash_words,
     list_row,
+    replace_by_rows,
 )
 from fastlin.kernels.fasttext.words import Tokens, ends_line, hash_group, looks_like_label, split
 from fastlin.kernels.numbers import Array, f32, i64, u64
@@ -108,10 +109,7 @@ def _add_character_ngrams(
     for base in range(1, end, WIDE):
         waiting = hash_characters(ngrams, letters, base, end, rows, waiting)
         if waiting >= _WAITING_NGRAMS or base + WIDE >= end:
-            count = 0
-            for k in range(waiting):  # Each hash gives way to its row.
-                count = list_row(ngrams, u64(rows[k]), rows, count)
-            added += _add_rows(table, rows, count, total)
+            added += _add_rows(table, rows, replace_by_rows(ngrams, rows, waiting), total)
             waiting = 0
     return added
 

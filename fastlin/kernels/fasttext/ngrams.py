@@ -5,10 +5,10 @@ from typing import NamedTuple
 from fastlin.kernels.compile import inline
 from fastlin.kernels.fasttext.intrinsics import choose_lanes, count_bits, high_product, load_signed
 from fastlin.kernels.fasttext.words import FNV_BASIS, FNV_PRIME
-from fastlin.kernels.numbers import Array, i32, i64, u64
-from fastlin.kernels.simd.lanes import above, below, first_bits, unequal
+from fastlin.kernels.numbers import Array, i32, i64, u32, u64
+from fastlin.kernels.simd.lanes import above, below, first_bits, resize, unequal
 from fastlin.kernels.simd.packing import store_some
-from fastlin.kernels.simd.vectors import BLOCK, choose, load, store
+from fastlin.kernels.simd.vectors import BLOCK, WIDE, choose, load, store
 
 CHAIN_MULTIPLIER = 116049371
 MAX_NGRAM = 64  # Words or characters. It bounds the work for each byte, and the buffers.
@@ -36,17 +36,51 @@ def _bucket(ngrams: Ngrams, hashed: int) -> int:
 
 
 @inline
+def _is_kept(ngrams: Ngrams, bucket: int) -> int:
+    """1 or 0."""
+    return i64(ngrams.kept[bucket // u64(KEPT_BITS)] >> bucket % u64(KEPT_BITS) & u64(1))
+
+
+@inline
+def _kept_row(ngrams: Ngrams, bucket: int) -> int:
+    item = ngrams.kept[bucket // u64(KEPT_BITS)]
+    lower_bits = (u64(1) << bucket % u64(KEPT_BITS)) - u64(1)
+    return u64(ngrams.first_row) + (item >> u64(KEPT_BITS)) + count_bits(item & lower_bits)
+
+
+@inline
 def list_row(ngrams: Ngrams, hashed: int, rows: Array, count: int) -> int:
     """Put a hash's row after `count` others, and return their number, which pruning may leave."""
     bucket = _bucket(ngrams, hashed)
     if len(ngrams.kept) == 0:
         rows[u64(count)] = u64(ngrams.first_row) + bucket
         return count + 1
-    item = ngrams.kept[bucket // u64(KEPT_BITS)]
-    bit = bucket % u64(KEPT_BITS)
-    earlier = (item >> u64(KEPT_BITS)) + count_bits(item & (u64(1) << bit) - u64(1))
-    rows[u64(count)] = u64(ngrams.first_row) + earlier
-    return count + i64(item >> bit & u64(1))
+    rows[u64(count)] = _kept_row(ngrams, bucket)
+    return count + _is_kept(ngrams, bucket)
+
+
+@inline
+def replace_by_rows(ngrams: Ngrams, hashes: Array, count: int) -> int:
+    """The same in place, for hashes of 32 bits, which fit in lanes.
+
+    Each step has a loop of its own: the shorter a loop, the more of its loads overlap.
+    """
+    pruned = len(ngrams.kept) > 0
+    for k in range(0, count, WIDE):
+        hashed = load(hashes, k)
+        quotient = resize(resize(hashed) * u32(ngrams.reciprocal >> u64(32)) >> 32)
+        rest = hashed - quotient * ngrams.buckets
+        buckets = choose_lanes(below(rest, ngrams.buckets), rest, rest - ngrams.buckets)
+        store(hashes, k, buckets + (0 if pruned else ngrams.first_row))
+    if not pruned:
+        return count
+    kept = 0
+    for k in range(count):
+        bucket = hashes[u64(kept)] = hashes[k]
+        kept += _is_kept(ngrams, u64(bucket))
+    for k in range(kept):
+        hashes[k] = _kept_row(ngrams, u64(hashes[k]))
+    return kept
 
 
 @inline
