@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event, serialize, types
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.registry import cpu_target
 from numba.extending import overload_method
 
 from fastlin.atomic import replacing
@@ -96,12 +97,33 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def target_cpu() -> str:
+    """The CPU that kernels are compiled for."""
+    return str(cpu_target.target_context.codegen().magic_tuple()[1])
+
+
+def cache_folder() -> Path | None:
+    """The folder under which new kernels go, if any can be written."""
+    with suppress(RuntimeError):
+        return Path(CompileResultCacheImpl(kernel).locator.get_cache_path()).parent
+    return None
+
+
+class _FirstChoice(CompileResultCacheImpl):  # type: ignore[misc]
+    """The folder that Numba prefers, even if it is read-only, as that of an image often is."""
+
+    _locator_classes = tuple(
+        type(locator.__name__, (locator,), {"ensure_cache_path": lambda self: None})
+        for locator in CompileResultCacheImpl._locator_classes
+    )
+
+
 class _DiskCache(NullCache):  # type: ignore[misc]
     """One checksummed file for each specialisation, named by everything that shaped its code.
 
     Numba's own cache misses edits to a kernel's helpers, and numbers its files through an index
     that two processes can race on. It still chooses the folder. With no writable folder, or a
-    full disk, kernels run uncached. So they do after an upgrade under a live process, which may
+    full disk, new kernels run uncached. All do after an upgrade under a live process, which may
     then hold modules of both versions.
     """
 
@@ -109,22 +131,30 @@ class _DiskCache(NullCache):  # type: ignore[misc]
         self._function = function
         self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
 
-    def _locate(self, signature: Any, codegen: Any) -> tuple[Any, Path]:
-        store = CompileResultCacheImpl(self._function)  # RuntimeError if nothing is writable.
+    def _path(self, store: Any, signature: Any, codegen: Any) -> Path:
         build = (signature, codegen.magic_tuple(), numba.__version__, numba.config.BOUNDSCHECK)
         variant = _digest(f"{build} {store.filename_base}".encode())
         name = f"{self._name}.{sources.DIGEST}.{variant}.kernel"
-        return store, Path(store.locator.get_cache_path(), name)
+        return Path(store.locator.get_cache_path(), name)
+
+    def _locate(self, signature: Any, codegen: Any) -> tuple[Any, Path]:
+        store = CompileResultCacheImpl(self._function)  # RuntimeError if nothing is writable.
+        return store, self._path(store, signature, codegen)
+
+    def _locate_shipped(self, signature: Any, codegen: Any) -> tuple[Any, Path]:
+        store = _FirstChoice(self._function)
+        return store, self._path(store, signature, codegen)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        with suppress(OSError, RuntimeError):
-            if not sources.are_unchanged():
-                return None
-            store, path = self._locate(signature, context.codegen())
-            content = path.read_bytes()
-            checksum, payload = content[:16], content[16:]
-            if checksum == _digest(payload).encode():
-                return store.rebuild(context, pickle.loads(payload))
+        for locate in self._locate_shipped, self._locate:
+            with suppress(OSError, RuntimeError):
+                if not sources.are_unchanged():
+                    return None
+                store, path = locate(signature, context.codegen())
+                content = path.read_bytes()
+                checksum, payload = content[:16], content[16:]
+                if checksum == _digest(payload).encode():
+                    return store.rebuild(context, pickle.loads(payload))
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
