@@ -143,8 +143,9 @@ def main(engine, folder):
     jobs = special.get(engine, partial(batch_jobs, engine))(folder)
     for job in jobs.values():  # Workers start, import and load their models.
         seconds(job, folder / "sample")
-    times = {name: seconds(job, folder / "shards") for name, job in jobs.items()}
-    (folder / f"{engine}.json").write_text(json.dumps(times))
+    # Later runs gain from a warmer JVM and warmer caches, so fastlin goes first.
+    times = {name: seconds(jobs[name], folder / "shards") for name in reversed(jobs)}
+    (folder / f"{engine}.json").write_text(json.dumps({name: times[name] for name in jobs}))
 
 
 if __name__ == "__main__":
