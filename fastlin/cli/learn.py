@@ -27,7 +27,7 @@ Learner = Annotated[
     str | None,
     typer.Option(metavar="NAME", help=f"One of {', '.join(LEARNERS)}.", rich_help_panel="Learner"),
 ]
-_training_flags = with_flags(
+training_flags = with_flags(
     Input=[ReadOptions], Features=[TextOptions], Learner=[*LEARNERS.values()]
 )
 
@@ -88,7 +88,7 @@ def _save(
     )
 
 
-@_training_flags
+@training_flags
 def train(
     files: Files,
     output: Output,
@@ -135,7 +135,7 @@ def _as_flags(options: dict[str, Any]) -> str:
     return " ".join(f"{flag(k)} {typed(v)}" for k, v in options.items()) or "(no change)"
 
 
-@_training_flags
+@training_flags
 def tune(
     files: Files,
     output: Annotated[

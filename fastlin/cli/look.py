@@ -20,48 +20,6 @@ _SAMPLE_BYTES = 50_000_000
 _NGRAMS = 10
 
 
-def _summary_text(summary: dict[str, Any], multilabel: bool) -> str:
-    from fastlin.evaluation.summary import class_rows, headlines
-
-    return f"{table(class_rows(summary))}\n\n{table(headlines(summary, multilabel))}"
-
-
-@with_flags(Input=[ReadOptions])
-def measure(
-    model: ModelFile,
-    files: Files,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")
-    ] = None,
-    scheduler: Scheduler = None,
-    n_jobs: Threads = None,
-    as_json: Json = False,
-    **given: Any,
-) -> None:
-    """Measure a model on labelled files."""
-    from fastlin.evaluation.metrics import count_corpus
-    from fastlin.model.model import predictor_of
-
-    loaded, corpus = open_model(model, n_jobs), open_corpus(files, given)
-    if report and scheduler:
-        raise ValueError("--report is made on this machine; drop --scheduler, or test a sample")
-    with progress.shown(True), open_cluster(scheduler) as client:
-        if report:
-            from fastlin.evaluation.report import write_report
-
-            check_output(report, corpus, model)
-            evaluation = write_report(loaded, corpus, report, title=model.name)
-        elif client:
-            from fastlin.cluster import evaluate_on
-
-            evaluation = evaluate_on(client, loaded, corpus).finish()
-        else:
-            evaluation = count_corpus(loaded, corpus).finish()
-    report_skipped(corpus)
-    summary = evaluation.summary() | {"skipped": corpus.skipped}
-    show(summary, as_json, _summary_text(summary, predictor_of(loaded).multilabel))
-
-
 def _sample(corpus: Any) -> list[str]:
     from fastlin.io.corpus import batches
 

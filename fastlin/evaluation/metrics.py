@@ -8,6 +8,8 @@ import numpy as np
 
 from fastlin import progress
 from fastlin.dataset.labels import Coded, check_weights, code_labels, find_labels, paired
+from fastlin.evaluation.judging import Judged, judge
+from fastlin.evaluation.thresholds import ThresholdCounts, ThresholdQuery
 from fastlin.io.corpus import Corpus, batches, disk_size
 from fastlin.kernels.numbers import Array
 from fastlin.model.batches import scorable
@@ -19,51 +21,13 @@ _ALL, _EXACT, _BEST_RIGHT, _UNKNOWN = range(4)
 _MOST_NAMES = 100
 
 
-class Judged(NamedTuple):
-    """A batch's predictions beside its labels. The matrices are rows by classes."""
-
-    data: Any
-    probabilities: Array
-    best: Array  # The number of each row's best class.
-    predicted: Array
-    truth: Array
-    unknown: Array  # How many of each row's labels the model doesn't have.
-    unknown_names: list[Any]
-
-    @property
-    def best_is_right(self) -> Array:
-        return np.asarray(self.truth[np.arange(len(self.best)), self.best])
-
-    @property
-    def best_probability(self) -> Array:
-        return np.asarray(self.probabilities[np.arange(len(self.best)), self.best])
-
-
-def judge(predictor: Predictor, data: Any, labels: Coded) -> Judged:
-    def finish(scores: Scores) -> tuple[Array, Array]:
-        return predictor.probabilities(scores.values), scores.best
-
-    probabilities, best = map(np.concatenate, zip(*predictor.map(finish, data), strict=True))
-    paired(len(best), labels.rows)
-    if predictor.multilabel:
-        predicted = predictor.decision.chosen(probabilities)
-    else:
-        predicted = best[:, None] == np.arange(len(predictor.classes))
-
-    places = find_labels(labels.names, predictor.classes)
-    rows = np.repeat(np.arange(labels.rows), np.diff(labels.ptr))
-    columns = places[labels.codes]
-    known = columns >= 0
-    truth = np.zeros(predicted.shape, bool)
-    truth[rows[known], columns[known]] = True
-    unknown = np.bincount(rows[~known], minlength=labels.rows)
-    unknown_names = [labels.names[k] for k in np.flatnonzero(places < 0)]
-    return Judged(data, probabilities, best, predicted, truth, unknown, unknown_names)
-
-
 class Evaluation:
-    def __init__(self, classes: list[Any]) -> None:
+    def __init__(
+        self, classes: list[Any], multilabel: bool, query: ThresholdQuery | None = None
+    ) -> None:
         self.classes = classes
+        self.multilabel = multilabel
+        self._thresholds = query and ThresholdCounts(query, classes, multilabel)
         self.rows = 0
         self.unknown_names: dict[Any, None] = {}
         # All of these count rows by their weights.
@@ -81,6 +45,8 @@ class Evaluation:
         for counts, cells in zip(self._counts, (predicted & truth, predicted, truth), strict=True):
             rows, columns = true_cells(cells)
             counts += np.bincount(columns, weights[rows], len(counts))
+        if self._thresholds:
+            self._thresholds.add(judged)
         room = max(0, _MOST_NAMES - len(self.unknown_names))
         self.unknown_names |= dict.fromkeys(judged.unknown_names[:room])
 
@@ -89,6 +55,8 @@ class Evaluation:
         self.unknown_names |= other.unknown_names
         self._totals += other._totals
         self._counts += other._counts
+        if self._thresholds and other._thresholds:
+            self._thresholds.merge(other._thresholds)
 
     def finish(self) -> "Evaluation":
         if not self._totals[_ALL]:
@@ -122,6 +90,7 @@ class Evaluation:
             "micro_f1": _ratio(2 * right.sum(), predicted.sum() + true.sum() + unknown),
             "macro_f1": _ratio(sum(by_class["f1"]), np.count_nonzero(predicted + true)),
             "unknown_labels": int(unknown),
+            **(self._thresholds.summary() if self._thresholds else {}),
             "per_class": [
                 dict(zip(by_class, row, strict=True))
                 for row in zip(*by_class.values(), strict=True)
@@ -142,10 +111,10 @@ def _judge_corpus(predictor: Predictor, corpus: Corpus) -> Iterator[Judged]:
 
 
 def count_corpus(
-    model: Model, corpus: Corpus, watch: Callable[[Judged], object] = lambda judged: None
+    model: Model, corpus: Corpus, watch: Callable[[Judged], object] = lambda judged: None, query: ThresholdQuery | None = None,
 ) -> Evaluation:
     predictor = predictor_of(model)
-    evaluation = Evaluation(predictor.classes)
+    evaluation = Evaluation(predictor.classes, predictor.multilabel, query)
     for judged in _judge_corpus(predictor, corpus):
         evaluation.add(judged)
         watch(judged)
@@ -159,6 +128,6 @@ def evaluate(model: Model, data: Any, labels: Any = None, weights: Any = None) -
             raise TypeError("a corpus brings its own labels, and takes no sample_weight")
         return count_corpus(model, data).finish()
     predictor = predictor_of(model)
-    evaluation = Evaluation(predictor.classes)
+    evaluation = Evaluation(predictor.classes, predictor.multilabel)
     evaluation.add(judge(predictor, data, code_labels(labels)), weights)
     return evaluation.finish()

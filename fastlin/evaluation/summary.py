@@ -18,3 +18,10 @@ def class_rows(summary: dict[str, Any]) -> list[tuple[Any, ...]]:
         for row in summary["per_class"]
     ]
     return [("label", "precision", "recall", "F1", "rows"), *rows]
+
+
+def threshold_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """The threshold has all its digits, so that `predict` can be given the same one."""
+    shares = {name: summary[name] for name in ("precision", "coverage", "recall") if name in summary}
+    rows = [(name, "none" if share is None else f"{share:.2%}") for name, share in shares.items()]
+    return [("threshold", str(summary["threshold"])), *rows]

@@ -12,7 +12,7 @@ import numpy as np
 from fastlin import progress
 from fastlin.dataset.splitting import SLOTS
 from fastlin.dataset.store import RowSlots
-from fastlin.evaluation.metrics import Judged
+from fastlin.evaluation.judging import Judged
 from fastlin.features.weighting import Recipe
 from fastlin.kernels.numbers import Array
 from fastlin.options import (
@@ -138,7 +138,7 @@ class _Validator:
             if time.perf_counter() > deadline:
                 return None
             held, rest = data.dataset.fold(number, folds)
-            if not (held.count and rest.count):
+            if not rest.count:
                 continue
             # Only the threshold for several labels needs calibration, which costs time.
             for judged, _, slots in predict_held_out(data, held, rest, in_force, data.multilabel):

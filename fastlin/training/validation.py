@@ -10,14 +10,20 @@ from fastlin.dataset.blocks import take
 from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.labels import Coded
 from fastlin.dataset.sizes import ClassSizes
-from fastlin.evaluation.metrics import Judged, judge
+from fastlin import progress
+from fastlin.evaluation.judging import Judged, judge
+from fastlin.evaluation.metrics import Evaluation
+from fastlin.evaluation.mistakes import Mistakes
+from fastlin.evaluation.thresholds import ThresholdQuery
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
 from fastlin.model.batches import CELLS
 from fastlin.model.dense.predictor import DensePredictor
 from fastlin.training import checkpoint, fitting
-from fastlin.training.reading import without_rare_features
+from fastlin.training.builder import DatasetBuilder, Examples
+from fastlin.training.reading import Reader, read_examples, without_rare_features
 from fastlin.training.state import Settings, TrainingSet
+from fastlin.training.trainer import require_two_classes, resolved, showing_progress
 
 _MOST_ROWS = 2**14  # That are copied for scoring at once.
 
@@ -30,10 +36,44 @@ class Predictions(NamedTuple):
     slots: Array
 
 
+def cross_validate(
+    settings: Settings,
+    examples: Examples,
+    folds: int,
+    *,
+    read: Reader = DatasetBuilder.build,
+    query: ThresholdQuery | None = None,
+    mistakes: Mistakes | None = None,
+) -> Evaluation:
+    """Evaluate every row once, by a model that was fitted on the other folds."""
+    settings = resolved(settings)
+    with showing_progress(settings):
+        data = read_examples(*settings, examples, read=read)
+        require_two_classes(data)
+        evaluation = Evaluation(data.classes, data.multilabel, query)
+        dataset = data.dataset.stratified()
+        splits = [dataset.fold(number, folds) for number in range(folds)]
+        if dataset.distinct < folds or not all(rest.count for _, rest in splits):
+            raise ValueError(
+                f"{round(dataset.distinct):,} different texts are too few for {folds:,} folds, "
+                "since copies of a text stay together; add rows, or lower `folds`"
+            )
+        with progress.stage("Folds", folds) as report:
+            for number, (held, rest) in enumerate(splits):
+                report(number, f"fold {number + 1}")
+                for judged, numbers, _ in predict_held_out(data, held, rest, settings, True):
+                    evaluation.add(judged)
+                    if mistakes:
+                        mistakes.add_labels(judged, numbers, data.classes)
+    return evaluation.finish()
+
+
 def predict_held_out(
     data: TrainingSet, held: Dataset, rest: Dataset, settings: Settings, calibrated: bool
 ) -> Iterator[Predictions]:
     """Fit on the `rest` of the data as if it were all, and predict the `held` rows."""
+    if not held.count:
+        return
     predictor = _fit(replace(data, dataset=rest), settings, calibrated)
     bucket_of = np.append(_unknown_bucket(predictor), data.vocabulary.buckets)
     step = max(1, min(_MOST_ROWS, CELLS // len(data.classes)))

@@ -11,6 +11,7 @@ from fastlin.escapes import printable
 from fastlin.evaluation.metrics import Evaluation, count_corpus
 from fastlin.evaluation.report.findings import Findings
 from fastlin.evaluation.summary import class_rows, headlines
+from fastlin.evaluation.thresholds import ThresholdQuery
 from fastlin.io.corpus import Corpus
 from fastlin.io.files import Location, writing
 from fastlin.model.model import Model, predictor_of
@@ -37,7 +38,7 @@ def _strongest(model: Model, sample: list[str]) -> str:
     return _table([("label", "n-grams"), *rows], "words")
 
 
-def write_report(model: Model, corpus: Corpus, path: Location, title: str) -> Evaluation:
+def write_report(model: Model, corpus: Corpus, path: Location, title: str, query: ThresholdQuery | None = None) -> Evaluation:
     if find_spec("matplotlib") is None:
         raise ImportError(
             "`report` needs the plot extra; in fastlin's folder: pip install '.[plot]'"
@@ -46,7 +47,7 @@ def write_report(model: Model, corpus: Corpus, path: Location, title: str) -> Ev
 
     multilabel = predictor_of(model).multilabel
     findings = Findings(predictor_of(model).classes)
-    evaluation = count_corpus(model, corpus, findings.add).finish()
+    evaluation = count_corpus(model, corpus, findings.add, query).finish()
     summary = evaluation.summary()
     page = Template(files(__name__).joinpath("page.html").read_text("utf-8")).substitute(
         title=_text(title),

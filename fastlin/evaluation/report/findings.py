@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlin.evaluation.metrics import Judged
+from fastlin.evaluation.judging import Judged
 from fastlin.kernels.numbers import Array
 from fastlin.model.ranking import true_cells
 

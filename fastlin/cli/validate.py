@@ -1,0 +1,139 @@
+"""The commands that measure accuracy: of a model on other rows, or of options on held-out ones."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fastlin import progress
+from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, Threads, with_flags
+from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
+from fastlin.cli.learn import Learner, chosen_settings, open_reader, training_flags
+from fastlin.cli.output import announce_compiling, report_skipped, show, table
+from fastlin.io.options import ReadOptions
+
+if TYPE_CHECKING:
+    from fastlin.evaluation.metrics import Evaluation
+    from fastlin.evaluation.thresholds import ThresholdQuery
+    from fastlin.io.corpus import Corpus
+
+Threshold = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="Also measure the answers that are at least this probable."),
+]
+Precision = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="Find the lowest threshold that reaches this precision."),
+]
+Keep = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="Apply the threshold to this one class.")
+]
+
+
+def _query(
+    threshold: float | None, precision: float | None, keep: str | None
+) -> "ThresholdQuery | None":
+    from fastlin.evaluation.thresholds import ThresholdQuery
+
+    for name, value in ("--threshold", threshold), ("--precision", precision):
+        if value is not None and not 0 <= value <= 1:
+            raise ValueError(f"{name} must be from 0 to 1, such as 0.95, not {value}")
+    if threshold is not None and precision is not None:
+        raise ValueError("--precision finds the threshold; pass it or --threshold, not both")
+    if threshold is None and precision is None:
+        if keep is not None:
+            raise ValueError("--keep needs --threshold P, or --precision P to find one")
+        return None
+    return ThresholdQuery(threshold, precision, keep)
+
+
+def _show_evaluation(
+    evaluation: "Evaluation", corpus: "Corpus", query: "ThresholdQuery | None", as_json: bool
+) -> None:
+    from fastlin.evaluation.summary import class_rows, headlines, threshold_rows
+
+    report_skipped(corpus)
+    summary = evaluation.summary() | {"skipped": corpus.skipped}
+    parts = [table(class_rows(summary)), table(headlines(summary, evaluation.multilabel))]
+    if query and summary["threshold"] is None:
+        parts.append(f"No threshold reaches a precision of {query.precision}.")
+    elif query:
+        parts.append(table(threshold_rows(summary)))
+    show(summary, as_json, "\n\n".join(parts))
+
+
+@with_flags(Input=[ReadOptions])
+def measure(
+    model: ModelFile,
+    files: Files,
+    threshold: Threshold = None,
+    precision: Precision = None,
+    keep: Keep = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")
+    ] = None,
+    scheduler: Scheduler = None,
+    n_jobs: Threads = None,
+    as_json: Json = False,
+    **given: Any,
+) -> None:
+    """Measure a model on labelled files."""
+    from fastlin.evaluation.metrics import count_corpus
+
+    query = _query(threshold, precision, keep)
+    loaded = open_model(model, n_jobs)
+    corpus = open_corpus(files, given)
+    if report and scheduler:
+        raise ValueError("--report is made on this machine; drop --scheduler, or test a sample")
+    with progress.shown(True), open_cluster(scheduler) as client:
+        if report:
+            from fastlin.evaluation.report import write_report
+
+            check_output(report, corpus, model)
+            evaluation = write_report(loaded, corpus, report, title=model.name, query=query)
+        elif client:
+            from fastlin.cluster import evaluate_on
+
+            evaluation = evaluate_on(client, loaded, corpus, query).finish()
+        else:
+            evaluation = count_corpus(loaded, corpus, query=query).finish()
+    _show_evaluation(evaluation, corpus, query, as_json)
+
+
+@training_flags
+def cv(
+    files: Files,
+    folds: Annotated[int, typer.Option(min=2, max=1000, help="How many parts to cut.")] = 5,
+    mistakes: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Write the rows whose label is least probable."),
+    ] = None,
+    threshold: Threshold = None,
+    precision: Precision = None,
+    keep: Keep = None,
+    learner: Learner = None,
+    scheduler: Scheduler = None,
+    as_json: Json = False,
+    **given: Any,
+) -> None:
+    """Measure options by cross-validation: each row is predicted by a model that never saw it."""
+    from fastlin.evaluation.mistakes import Mistakes
+    from fastlin.io.jobs.listing import check_listing, write_listing
+    from fastlin.training.builder import Examples
+    from fastlin.training.validation import cross_validate
+
+    announce_compiling()
+    query = _query(threshold, precision, keep)
+    settings = chosen_settings(learner, given)
+    corpus = open_corpus(files, given)
+    if mistakes:
+        check_output(Path(mistakes), corpus)
+        check_listing(corpus, mistakes)
+    worst = Mistakes() if mistakes else None
+    with open_reader(scheduler) as read:
+        evaluation = cross_validate(
+            settings, Examples(corpus), folds, read=read, query=query, mistakes=worst
+        )
+    if mistakes and worst:
+        write_listing(corpus, *worst.worst_first(), mistakes)
+    _show_evaluation(evaluation, corpus, query, as_json)

@@ -1,0 +1,100 @@
+"""What a threshold on the probability gives: how often its answers are right, and how many."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastlin.dataset.labels import require_label
+from fastlin.evaluation.judging import Judged
+from fastlin.kernels.numbers import Array
+
+_STEPS = 10**6  # Thresholds are sought to as many places as `predict` prints.
+_ANSWERS, _RIGHT, _ROWS = range(3)
+
+
+class ThresholdQuery(NamedTuple):
+    """Either a `threshold` to judge, or the `precision` that the lowest one should reach.
+
+    With a label to `keep`, the threshold picks the rows of that one class.
+    """
+
+    threshold: float | None = None
+    precision: float | None = None
+    keep: Any = None
+
+
+def _rounded_down(probabilities: Array) -> Array:
+    steps = np.round(probabilities * _STEPS)
+    return np.asarray(np.where(steps / _STEPS > probabilities, steps - 1, steps) / _STEPS)
+
+
+class ThresholdCounts:
+    """For each threshold met: the answers, the right ones and the rows that just reach it."""
+
+    def __init__(self, query: ThresholdQuery, classes: list[Any], multilabel: bool) -> None:
+        self._query = query
+        self._keep = None if query.keep is None else require_label(query.keep, classes)
+        self._multilabel = multilabel
+        self._parts: list[tuple[Array, Array]] = []
+        self._rows = 0
+        self._rows_of_class = 0
+
+    def add(self, judged: Judged) -> None:
+        if self._keep is not None:
+            probabilities = judged.probabilities[:, [self._keep]]
+            right = judged.truth[:, [self._keep]]
+            self._rows_of_class += int(right.sum())
+        elif self._multilabel:
+            probabilities, right = judged.probabilities, judged.truth
+        else:
+            probabilities, right = judged.best_probability[:, None], judged.best_is_right[:, None]
+        self._rows += len(right)
+        is_rows_best = np.zeros(right.shape, bool)
+        is_rows_best[np.arange(len(right)), probabilities.argmax(1)] = True
+        if (given := self._query.threshold) is None:
+            levels = _rounded_down(probabilities)
+        else:
+            levels = np.where(probabilities >= given, given, -1.0)
+        counts = np.array([np.ones(right.size), right.reshape(-1), is_rows_best.reshape(-1)])
+        self._keep_part(*_summed(levels.reshape(-1), counts))
+
+    def merge(self, other: "ThresholdCounts") -> None:
+        self._rows += other._rows
+        self._rows_of_class += other._rows_of_class
+        for part in other._parts:
+            self._keep_part(*part)
+
+    def _keep_part(self, levels: Array, counts: Array) -> None:
+        self._parts.append((levels, counts))
+        if sum(len(levels) for levels, _ in self._parts) > 2 * _STEPS:
+            self._parts = [self._joined()]
+
+    def _joined(self) -> tuple[Array, Array]:
+        levels, counts = zip(*self._parts, strict=True)
+        return _summed(np.concatenate(levels), np.concatenate(counts, axis=1))
+
+    def summary(self) -> dict[str, float | None]:
+        """All are None if no threshold reaches the precision, which is None if nothing passes."""
+        levels, counts = self._joined()
+        reaching = np.cumsum(counts[:, ::-1], axis=1)[:, ::-1]
+        threshold = self._query.threshold
+        if threshold is None:
+            precise = reaching[_RIGHT] / reaching[_ANSWERS] >= self._query.precision
+            threshold = float(levels[precise][0]) if precise.any() else None
+        figures: dict[str, float | None] = dict.fromkeys(["threshold", "precision", "coverage"])
+        if self._keep is not None:
+            figures["recall"] = None
+        if threshold is None:
+            return figures
+        answers, right, rows = counts[:, levels >= threshold].sum(1).tolist()
+        figures["threshold"] = threshold
+        figures["precision"] = right / answers if answers else None
+        figures["coverage"] = rows / self._rows
+        if self._rows_of_class:
+            figures["recall"] = right / self._rows_of_class
+        return figures
+
+
+def _summed(levels: Array, counts: Array) -> tuple[Array, Array]:
+    distinct, places = np.unique(levels, return_inverse=True)
+    return distinct, np.array([np.bincount(places, each, len(distinct)) for each in counts])
