@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 MAX_FEATURES = 2**28
 MAX_NGRAM = 16
+MAX_TARGET = 1e100  # Of a regressor. Sums of squares must fit a float64.
 MAX_VALUE = 1e15  # In a matrix. Sums of squares must fit a float32.
 
 
@@ -171,6 +172,29 @@ class LinearOptions:
 
 
 @dataclass(eq=False, repr=False)
+class RidgeOptions(LinearOptions):
+    """The learner of a numeric target."""
+
+    loss: str = option("squared_error", _one_of("squared_error"), "The loss.")
+
+
+def _linear(name: str) -> Any:
+    declared = next(each for each in fields(LinearOptions) if each.name == name)
+    return field(default=declared.default, metadata=declared.metadata)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class RegressorOptions:
+    """Those of `RidgeOptions` that users may set."""
+
+    C: float = _linear("C")
+    solver: str = _linear("solver")
+    max_iter: int | None = _linear("max_iter")
+    tol: float | None = _linear("tol")
+    random_state: int | None = _linear("random_state")
+
+
+@dataclass(eq=False, repr=False)
 class NaiveBayesOptions:
     alpha: float = _alpha()
 
@@ -188,6 +212,7 @@ LEARNERS: dict[str, type[LearnerOptions]] = {
     "naive-bayes": NaiveBayesOptions,
     "nbsvm": NBSVMOptions,
 }
+ALL_LEARNERS = {"ridge": RidgeOptions, **LEARNERS}  # With the one that no classifier has.
 
 
 def checked(options: Any, kind: Any) -> Any:
@@ -203,7 +228,7 @@ def checked(options: Any, kind: Any) -> Any:
 
 
 def learner_name(options: Any) -> str:
-    for name, kind in LEARNERS.items():
+    for name, kind in ALL_LEARNERS.items():
         if isinstance(options, kind):
             return name
     raise TypeError(

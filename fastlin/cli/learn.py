@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -15,7 +15,7 @@ from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_mod
 from fastlin.cli.output import announce_compiling, report_skipped, show, table
 from fastlin.escapes import printable
 from fastlin.io.options import ReadOptions
-from fastlin.options import LEARNERS, LinearOptions, TextOptions, checked, learner_name
+from fastlin.options import LEARNERS, LearnerOptions, LinearOptions, RegressorOptions, RidgeOptions, TextOptions, checked, learner_name
 
 if TYPE_CHECKING:
     from fastlin.solvers.weights import History
@@ -27,41 +27,53 @@ Learner = Annotated[
     str | None,
     typer.Option(metavar="NAME", help=f"One of {', '.join(LEARNERS)}.", rich_help_panel="Learner"),
 ]
+Regress = Annotated[
+    bool,
+    typer.Option("--regress", help="Predict a number, not a label.", rich_help_panel="Learner"),
+]
 training_flags = with_flags(
     Input=[ReadOptions], Features=[TextOptions], Learner=[*LEARNERS.values()]
 )
 
 
+def _learner_kind(
+    name: str | None, regress: bool, given: dict[str, Any], earlier: LearnerOptions
+) -> type[LearnerOptions]:
+    """The one that the flags ask for, if it heeds all of them."""
+    if regress or isinstance(earlier, RidgeOptions):
+        if name:
+            raise ValueError("--regress has one learner, ridge regression; drop --learner")
+        kind: Any = RidgeOptions
+        heeded: Any = RegressorOptions
+        chooser = "--regress"
+    else:
+        name = name.lower() if name else learner_name(earlier)
+        if name not in LEARNERS:
+            raise ValueError(f"--learner must be {', '.join(LEARNERS)}, not {name!r}")
+        kind = heeded = LEARNERS[name]
+        chooser = f"--learner {name}"
+    known = {each.name for each in fields(heeded) + fields(TextOptions)}
+    for other, its in LEARNERS.items():
+        if stray := sorted(chosen(its, given).keys() - known):
+            raise ValueError(f"{chooser} would ignore {flag(stray[0])}; it is for {other}")
+    return cast(type[LearnerOptions], kind)
+
+
 def chosen_settings(
-    learner_flag: str | None, given: dict[str, Any], earlier: "Settings | None" = None
+    learner_flag: str | None,
+    given: dict[str, Any],
+    *,
+    regress: bool = False,
+    earlier: "Settings | None" = None,
 ) -> "Settings":
     """The flags laid over the defaults, or over the options of an earlier model."""
     from fastlin.training.state import Settings
 
     text, learner = earlier or Settings(TextOptions(), LinearOptions())
-    name = learner_flag.lower() if learner_flag else learner_name(learner)
-    if (kind := LEARNERS.get(name)) is None:
-        raise ValueError(f"--learner must be {', '.join(LEARNERS)}, not {name!r}")
-    known = {each.name for each in fields(kind) + fields(TextOptions)}
-    for other, its in LEARNERS.items():
-        if stray := sorted(chosen(its, given).keys() - known):
-            raise ValueError(f"--learner {name} would ignore {flag(stray[0])}; it is for {other}")
+    kind = _learner_kind(learner_flag, regress, given, learner)
     text = replace(replace(text, verbose=True), **chosen(TextOptions, given))
     learner = replace(learner if type(learner) is kind else kind(), **chosen(kind, given))
     return Settings(checked(text, TextOptions), checked(learner, kind))
-
-
-@contextmanager
-def open_reader(scheduler: str | None) -> Iterator["Reader"]:
-    """What hashes the rows and keeps them: this process, or a cluster's workers."""
-    from fastlin.cluster import reading_on
-    from fastlin.training.builder import DatasetBuilder
-
-    if not scheduler:
-        yield DatasetBuilder.build
-        return
-    with open_cluster(scheduler) as client, reading_on(client) as read:
-        yield read
 
 
 def _save(
@@ -93,6 +105,7 @@ def train(
     files: Files,
     output: Output,
     learner: Learner = None,
+    regress: Regress = False,
     resume: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Go on learning from this model.")
     ] = None,
@@ -104,6 +117,7 @@ def train(
     **given: Any,
 ) -> None:
     """Train a model on labelled files."""
+    from fastlin.cluster import reader_for
     from fastlin.training.builder import Examples
     from fastlin.training.trainer import OnlineTrainer, fit
 
@@ -115,12 +129,13 @@ def train(
         if dev or scheduler:
             raise ValueError("--resume learns in one go, here; drop --dev and --scheduler")
         trainer = OnlineTrainer.resuming(open_model(resume), history=[])
-        trainer.partial_fit(chosen_settings(learner, given, trainer.settings), Examples(corpus))
+        settings = chosen_settings(learner, given, regress=regress, earlier=trainer.settings)
+        trainer.partial_fit(settings, Examples(corpus))
         model, history = trainer.finish()
     else:
         announce_compiling()
-        settings = chosen_settings(learner, given)
-        with open_reader(scheduler) as read:
+        settings = chosen_settings(learner, given, regress=regress)
+        with open_cluster(scheduler) as client, reader_for(client) as read:
             dev_examples = Examples(watched) if watched else None
             model, history = fit(settings, Examples(corpus), dev=dev_examples, read=read)
     result, text = _save(model, history, corpus, output, began)

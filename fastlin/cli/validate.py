@@ -8,12 +8,12 @@ import typer
 from fastlin import progress
 from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, Threads, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
-from fastlin.cli.learn import Learner, chosen_settings, open_reader, training_flags
+from fastlin.cli.learn import Learner, Regress, chosen_settings, training_flags
 from fastlin.cli.output import announce_compiling, report_skipped, show, table
 from fastlin.io.options import ReadOptions
 
 if TYPE_CHECKING:
-    from fastlin.evaluation.metrics import Evaluation
+    from fastlin.evaluation.metrics import AnyEvaluation
     from fastlin.evaluation.thresholds import ThresholdQuery
     from fastlin.io.corpus import Corpus
 
@@ -48,13 +48,17 @@ def _query(
 
 
 def _show_evaluation(
-    evaluation: "Evaluation", corpus: "Corpus", query: "ThresholdQuery | None", as_json: bool
+    evaluation: "AnyEvaluation", corpus: "Corpus", query: "ThresholdQuery | None", as_json: bool
 ) -> None:
-    from fastlin.evaluation.summary import class_rows, headlines, threshold_rows
+    from fastlin.evaluation.metrics import Evaluation
+    from fastlin.evaluation.summary import class_rows, headlines, regression_rows, threshold_rows
 
     report_skipped(corpus)
     summary = evaluation.summary() | {"skipped": corpus.skipped}
-    parts = [table(class_rows(summary)), table(headlines(summary, evaluation.multilabel))]
+    if isinstance(evaluation, Evaluation):
+        parts = [table(class_rows(summary)), table(headlines(summary, evaluation.multilabel))]
+    else:
+        parts = [table(regression_rows(summary))]
     if query and summary["threshold"] is None:
         parts.append(f"No threshold reaches a precision of {query.precision}.")
     elif query:
@@ -112,11 +116,13 @@ def cv(
     precision: Precision = None,
     keep: Keep = None,
     learner: Learner = None,
+    regress: Regress = False,
     scheduler: Scheduler = None,
     as_json: Json = False,
     **given: Any,
 ) -> None:
     """Measure options by cross-validation: each row is predicted by a model that never saw it."""
+    from fastlin.cluster import reader_for
     from fastlin.evaluation.mistakes import Mistakes
     from fastlin.io.jobs.listing import check_listing, write_listing
     from fastlin.training.builder import Examples
@@ -124,16 +130,16 @@ def cv(
 
     announce_compiling()
     query = _query(threshold, precision, keep)
-    settings = chosen_settings(learner, given)
+    settings = chosen_settings(learner, given, regress=regress)
     corpus = open_corpus(files, given)
     if mistakes:
         check_output(Path(mistakes), corpus)
         check_listing(corpus, mistakes)
     worst = Mistakes() if mistakes else None
-    with open_reader(scheduler) as read:
+    with open_cluster(scheduler) as client, reader_for(client) as read:
         evaluation = cross_validate(
             settings, Examples(corpus), folds, read=read, query=query, mistakes=worst
         )
     if mistakes and worst:
-        write_listing(corpus, *worst.worst_first(), mistakes)
+        write_listing(corpus, *worst.worst_first(), mistakes, numeric=regress)
     _show_evaluation(evaluation, corpus, query, as_json)

@@ -5,13 +5,14 @@ result. This module alone can be imported without Dask.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastlin.evaluation.metrics import Evaluation
+    from fastlin.evaluation.metrics import AnyEvaluation
+    from fastlin.evaluation.thresholds import ThresholdQuery
     from fastlin.io.corpus import Corpus
     from fastlin.io.jobs.shards import OnBatch, Runner
     from fastlin.model.model import Model
@@ -46,12 +47,19 @@ def reading_on(client: Any) -> Iterator["Reader"]:
         yield partial(read, tasks)
 
 
-def evaluate_on(client: Any, model: "Model", corpus: "Corpus") -> "Evaluation":
+def reader_for(client: Any) -> AbstractContextManager["Reader"]:
+    """What hashes the rows and keeps them: a client's workers, or else this process."""
+    from fastlin.training.builder import DatasetBuilder
+
+    return nullcontext(DatasetBuilder.build) if client is None else reading_on(client)
+
+
+def evaluate_on(client: Any, model: "Model", corpus: "Corpus", query: "ThresholdQuery | None" = None) -> "AnyEvaluation":
     """What `count_corpus` gives, counted by the workers."""
     _require_dask()
     from fastlin.cluster.scoring import evaluate
 
-    return evaluate(client, model, corpus)
+    return evaluate(client, model, corpus, query)
 
 
 def runner(client: Any, on_batch: "OnBatch | None" = None) -> "Runner":

@@ -11,6 +11,7 @@ from dask.sizeof import sizeof
 from fastlin.cluster.bundles import Counts
 from fastlin.dataset.spill import Collector
 from fastlin.dataset.store import BlockStore, InMemory
+from fastlin.dataset.targets import Moments
 from fastlin.features.vocabulary import Renumber, Vocabulary
 from fastlin.io.corpus import Batch, Corpus, batches
 from fastlin.kernels.numbers import Array
@@ -38,6 +39,7 @@ class Report(NamedTuple):
     classes: list[Any]
     sizes: list[float]
     weight: float
+    moments: Moments
     matrix: bool
     multilabel: bool
     place: Place | None
@@ -72,6 +74,7 @@ def _part(builder: DatasetBuilder, store: BlockStore | None, place: Place | None
         classes=builder.classes.names,
         sizes=builder.sizes.by_class.tolist(),
         weight=builder.sizes.total,
+        moments=builder.moments,
         matrix=builder.matrix,
         multilabel=builder.multilabel,
         place=place,
@@ -98,7 +101,7 @@ def hash_files(
         corpus, found = before.rest.pop()
     else:
         corpus = copy.copy(corpus)
-        found = _after(done, batches(corpus, labelled=True))
+        found = _after(done, batches(corpus, labelled=True, numeric=builder.numeric))
     consumed: list[int] = []
 
     def some() -> Iterator[Batch]:
@@ -134,7 +137,7 @@ def join_buckets(n_buckets: int, *parts: Array) -> Array:
 
 
 def renumber(
-    report: Report, labels: Array, first_row: int, part: Part, vocabulary: Vocabulary
+    report: Report, labels: Array | None, first_row: int, part: Part, vocabulary: Vocabulary
 ) -> Block:
     """The part's rows, with the whole corpus's numbers."""
     if part.report != report or part.block is None:  # It was lost, and read again.

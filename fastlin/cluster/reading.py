@@ -64,7 +64,7 @@ def _report(tasks: Tasks, part: Held) -> Future:
 
 def _hash_corpus(tasks: Tasks, blank: DatasetBuilder, corpus: Corpus, size: int) -> list[_Hashed]:
     """How much a file holds is unknown until it is read, so each part leads to the next."""
-    steps = [partial(parts.hash_files, blank, it, size) for it in bundles(tasks, corpus)]
+    steps = [partial(parts.hash_files, blank, it, size) for it in bundles(tasks, corpus, blank.numeric)]
     latest = [tasks.submit("hash", tasks.worker(k), step) for k, step in enumerate(steps)]
     found: list[list[_Hashed]] = [[] for _ in steps]
 
@@ -124,9 +124,11 @@ def _unite(tasks: Tasks, builder: DatasetBuilder, hashed: list[_Hashed]) -> list
     return packs
 
 
-def _add_labels(builder: DatasetBuilder, report: parts.Report) -> Array:
+def _add_labels(builder: DatasetBuilder, report: parts.Report) -> Array | None:
+    """Return the new numbers of the part's labels. Targets need none."""
     numbers = builder.classes.number(report.classes)
     sizes = ClassSizes(np.array(report.sizes), report.weight)
     builder.sizes = builder.sizes.plus(sizes.renumbered(numbers, len(builder.classes.names)))
     builder.multilabel |= report.multilabel
-    return numbers
+    builder.moments = builder.moments.plus(report.moments)
+    return None if builder.numeric else numbers

@@ -96,8 +96,9 @@ def take(block: Block, rows: Array) -> Block:
     """A copy of some rows."""
     X = Csr(*_take(block.X.indptr, rows, block.X.indices, block.X.values))
     label_ptr, labels = _take(block.label_ptr, rows, block.labels)
-    by_row = block.weights, block.fingerprints, block.numbers
-    return Block(X, label_ptr, labels, *(array[rows] for array in by_row))
+    by_row = block.weights[rows], block.fingerprints[rows], block.numbers[rows]
+    targets = block.targets[rows] if len(block.targets) else block.targets
+    return Block(X, label_ptr, labels, *by_row, targets)
 
 
 def join(blocks: Sequence[Block]) -> Block:

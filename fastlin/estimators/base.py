@@ -1,4 +1,4 @@
-"""What every classifier shares: fitting, learning on, and scoring."""
+"""What every estimator that learns shares, and what the classifiers add to that."""
 
 from typing import Any, Self
 
@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastlin.cluster import reader_for
 from fastlin.dataset.labels import label_array
 from fastlin.evaluation.metrics import evaluate
 from fastlin.io.corpus import Corpus
@@ -14,8 +15,7 @@ from fastlin.model.model import Model, predictor_of
 from fastlin.options import HashOptions, checked
 from fastlin.solvers.weights import History
 from fastlin.training import trainer
-from fastlin.training.builder import DatasetBuilder, Examples
-from fastlin.training.reading import Reader
+from fastlin.training.builder import Examples
 from fastlin.training.state import Settings
 from fastlin.training.trainer import OnlineTrainer
 
@@ -29,7 +29,7 @@ def development_pair(dev: Any) -> tuple[Any, Any]:
     return dev[0], dev[1]
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Estimator(BaseEstimator):
     """Once fitted it has a `_model` and its `_history`, or a `_trainer` while batches keep coming.
 
     Released pickles hold these three names.
@@ -45,9 +45,6 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _n_jobs(self) -> int | None:
         return getattr(self, "n_jobs", None)
-
-    def _input(self, X: Any) -> Any:
-        return X
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None or self._trainer is not None
@@ -83,16 +80,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self._history = history
         self._trainer = None
 
-    def _fit(
-        self, examples: Examples, dev: Examples | None, read: Reader = DatasetBuilder.build
-    ) -> Self:
+    def _fit(self, examples: Examples, dev: Examples | None = None, client: Any = None) -> Self:
         settings = self._settings()
-        self._keep(
-            *trainer.fit(settings, examples, dev=dev, read=read, calibrated=self._calibrated)
-        )
+        with reader_for(client) as read:
+            fitted = trainer.fit(settings, examples, dev=dev, read=read, calibrated=self._calibrated)
+        self._keep(*fitted)
         return self
 
-    def _partial_fit(self, examples: Examples, classes: Any) -> Self:
+    def _partial_fit(self, examples: Examples, classes: Any = None) -> Self:
         settings = self._settings()
         if self._model is not None:
             online = OnlineTrainer.resuming(self._model, self._history, self._calibrated)
@@ -104,17 +99,22 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     @property
+    def history_(self) -> list[dict[str, Any]]:
+        """For each pass: `pass`, `objective`, `zero_one_loss`, any `dev_score`, and `seconds`."""
+        self._require_fit()
+        return list(self._trainer.state.weights.history if self._trainer else self._history)
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def _input(self, X: Any) -> Any:
+        return X
+
+    @property
     def classes_(self) -> Array:
         """The labels in sorted order, which is that of the columns of scores."""
         if self._trainer:
             return label_array(self._trainer.state.classes)
         return self._fitted().classes_
-
-    @property
-    def history_(self) -> list[dict[str, Any]]:
-        """For each pass: `pass`, `objective`, `zero_one_loss`, any `dev_score`, and `seconds`."""
-        self._require_fit()
-        return list(self._trainer.state.weights.history if self._trainer else self._history)
 
     def decision_function(self, X: Any) -> Array:
         """A score for each row and class; for two classes, only that of the second."""
@@ -133,4 +133,4 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """The share of rows, or of a corpus, whose predicted labels are exactly right."""
         model = self._scoring_model()
         data = X if isinstance(X, Corpus) else self._input(X)
-        return evaluate(model, data, y, sample_weight).accuracy
+        return evaluate(model, data, y, sample_weight).score

@@ -81,6 +81,8 @@ class TextClassifier(TextOptions, Classifier):
         """Open a saved model as a classifier, which can go on learning."""
         model = load(path)
         state = trainable_state(predictor_of(model))
+        if state.target:
+            raise ValueError("this model is a regressor; open it with TextRegressor.load")
         classifier = cls._from_settings(Settings(state.text, state.learner))
         classifier._keep(model, history=[])
         return classifier
@@ -103,12 +105,7 @@ class TextClassifier(TextOptions, Classifier):
         """
         examples = Examples(texts, labels, sample_weight)
         watched = None if dev is None else Examples(*development_pair(dev))
-        if client is None:
-            return self._fit(examples, watched)
-        from fastlin.cluster import reading_on
-
-        with reading_on(client) as read:
-            return self._fit(examples, watched, read)
+        return self._fit(examples, watched, client)
 
     @aliases(X="texts", y="labels")
     def partial_fit(

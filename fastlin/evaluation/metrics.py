@@ -9,6 +9,8 @@ import numpy as np
 from fastlin import progress
 from fastlin.dataset.labels import Coded, check_weights, code_labels, find_labels, paired
 from fastlin.evaluation.judging import Judged, judge
+from fastlin.dataset.targets import check_targets
+from fastlin.evaluation.regression import RegressionEvaluation, estimate
 from fastlin.evaluation.thresholds import ThresholdCounts, ThresholdQuery
 from fastlin.io.corpus import Corpus, batches, disk_size
 from fastlin.kernels.numbers import Array
@@ -50,7 +52,7 @@ class Evaluation:
         room = max(0, _MOST_NAMES - len(self.unknown_names))
         self.unknown_names |= dict.fromkeys(judged.unknown_names[:room])
 
-    def merge(self, other: "Evaluation") -> None:
+    def merge(self, other: Any) -> None:
         self.rows += other.rows
         self.unknown_names |= other.unknown_names
         self._totals += other._totals
@@ -72,6 +74,11 @@ class Evaluation:
     @property
     def accuracy(self) -> float:
         return float(self._totals[_EXACT] / self._totals[_ALL])
+
+    @property
+    def score(self) -> float:
+        """What scikit-learn's method of that name gives."""
+        return self.accuracy
 
     def summary(self) -> dict[str, Any]:
         right, predicted, true = self._counts
@@ -102,32 +109,52 @@ def _ratio(top: Any, bottom: Any) -> Any:
     return (top / np.where(bottom > 0, bottom, 1)).tolist()
 
 
-def _judge_corpus(predictor: Predictor, corpus: Corpus) -> Iterator[Judged]:
-    with progress.reading("Testing", disk_size(corpus)) as advance:
-        for batch in batches(corpus, labelled=True):
-            for data, labels in scorable(predictor, batch):
-                yield judge(predictor, data, code_labels(labels))
-            advance(batch.rows, batch.consumed)
+AnyEvaluation = Evaluation | RegressionEvaluation
+
+
+def new_evaluation(
+    classes: list[Any], multilabel: bool, query: ThresholdQuery | None = None
+) -> AnyEvaluation:
+    """A regressor has no classes."""
+    if classes:
+        return Evaluation(classes, multilabel, query)
+    if query:
+        raise ValueError("a regressor has no probabilities; drop `threshold` and `precision`")
+    return RegressionEvaluation()
+
+
+def _compare(predictor: Predictor, data: Any, labels: Any) -> Any:
+    """What the predictor's kind of evaluation adds up."""
+    if predictor.classes:
+        return judge(predictor, data, code_labels(labels))
+    return estimate(predictor, data, check_targets(labels))
 
 
 def count_corpus(
-    model: Model, corpus: Corpus, watch: Callable[[Judged], object] = lambda judged: None, query: ThresholdQuery | None = None,
-) -> Evaluation:
+    model: Model,
+    corpus: Corpus,
+    watch: Callable[[Judged], object] = lambda judged: None,
+    query: ThresholdQuery | None = None,
+) -> AnyEvaluation:
     predictor = predictor_of(model)
-    evaluation = Evaluation(predictor.classes, predictor.multilabel, query)
-    for judged in _judge_corpus(predictor, corpus):
-        evaluation.add(judged)
-        watch(judged)
+    evaluation = new_evaluation(predictor.classes, predictor.multilabel, query)
+    with progress.reading("Testing", disk_size(corpus)) as advance:
+        for batch in batches(corpus, labelled=True, numeric=not predictor.classes):
+            for data, labels in scorable(predictor, batch):
+                compared = _compare(predictor, data, labels)
+                evaluation.add(compared)
+                watch(compared)
+            advance(batch.rows, batch.consumed)
     return evaluation
 
 
-def evaluate(model: Model, data: Any, labels: Any = None, weights: Any = None) -> Evaluation:
+def evaluate(model: Model, data: Any, labels: Any = None, weights: Any = None) -> AnyEvaluation:
     """Test on a corpus from `read`, or on data and labels."""
     if isinstance(data, Corpus):
         if labels is not None or weights is not None:
             raise TypeError("a corpus brings its own labels, and takes no sample_weight")
         return count_corpus(model, data).finish()
     predictor = predictor_of(model)
-    evaluation = Evaluation(predictor.classes, predictor.multilabel)
-    evaluation.add(judge(predictor, data, code_labels(labels)), weights)
+    evaluation = new_evaluation(predictor.classes, predictor.multilabel)
+    evaluation.add(_compare(predictor, data, labels), weights)
     return evaluation.finish()

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlin.evaluation.judging import Judged
+from fastlin.evaluation.regression import Estimates
 from fastlin.kernels.numbers import Array
 
 MOST = 100_000
@@ -16,7 +17,15 @@ class Mistakes:
     def __init__(self) -> None:
         self._parts: list[dict[str, Array]] = []
 
-    def add_labels(self, judged: Judged, numbers: Array, classes: list[Any]) -> None:
+    def add(self, judged: Judged | Estimates, numbers: Array, classes: list[Any]) -> None:
+        """`numbers` are the rows' places in the input."""
+        if isinstance(judged, Judged):
+            self._add_labels(judged, numbers, classes)
+        else:
+            predictions, targets = judged
+            self._add(numbers, badness=abs(predictions - targets), label=targets, score=predictions)
+
+    def _add_labels(self, judged: Judged, numbers: Array, classes: list[Any]) -> None:
         """A row counts if one of its labels wasn't predicted. The least probable is shown."""
         missed = judged.truth & ~judged.predicted
         rows = np.flatnonzero(missed.any(1))

@@ -25,3 +25,11 @@ def threshold_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     shares = {name: summary[name] for name in ("precision", "coverage", "recall") if name in summary}
     rows = [(name, "none" if share is None else f"{share:.2%}") for name, share in shares.items()]
     return [("threshold", str(summary["threshold"])), *rows]
+
+
+def regression_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    def number(name: str) -> str:
+        return "none" if summary[name] is None else f"{summary[name]:#.4g}"
+
+    figures = ("RMSE", number("rmse")), ("R²", number("r2")), ("Spearman", number("spearman"))
+    return [("rows", f"{summary['rows']:,}"), *figures]

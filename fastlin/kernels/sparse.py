@@ -6,6 +6,8 @@ else a multiple of `LANES`. Line 0 belongs to no feature, and holds the intercep
 
 from typing import NamedTuple
 
+import numpy as np
+
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.numbers import Array, f64, i64, u64
 from fastlin.kernels.simd.lanes import nonzero
@@ -40,6 +42,7 @@ class Block(NamedTuple):
     weights: Array  # float32
     fingerprints: Array  # uint32: a hash of each row's counts, which its copies share.
     numbers: Array  # int64: each row's place in the input, from 0.
+    targets: Array = np.zeros(0, np.float32)  # Only for regression.
 
 
 @inline

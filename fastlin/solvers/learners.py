@@ -6,9 +6,9 @@ from dataclasses import fields, replace
 from typing import NamedTuple
 
 from fastlin.dataset.dataset import Dataset
-from fastlin.kernels.learning.losses import LOSSES
+from fastlin.kernels.learning.losses import ALL_LOSSES, LOSSES
 from fastlin.model.layout import Layout
-from fastlin.options import LearnerOptions, LinearOptions, NaiveBayesOptions, NBSVMOptions
+from fastlin.options import LearnerOptions, LinearOptions, NaiveBayesOptions, NBSVMOptions, RidgeOptions
 from fastlin.solvers import batch, bayes, dual, online
 from fastlin.solvers.directions import MAX_BFGS_WEIGHTS
 from fastlin.solvers.stopping import StoppingRule
@@ -40,7 +40,7 @@ _NBSVM_GAP = 0.005  # It has no `tol`, so its SVM stops later than others.
 
 def _objection(name: str, options: LinearOptions, partial: bool) -> str | None:
     solver = SOLVERS[name]
-    if not hasattr(LOSSES[options.loss], solver.needs):
+    if not hasattr(ALL_LOSSES[options.loss], solver.needs):
         return f"can't minimise loss={options.loss!r}"
     if partial and not solver.partial:
         return "needs all the rows at once, so it has no partial_fit"
@@ -61,7 +61,7 @@ def resolve(options: LearnerOptions, partial: bool, stepwise: bool) -> LearnerOp
         raise ValueError("NBSVM needs a finite C")
     if not isinstance(options, LinearOptions):
         return options
-    if options.loss not in LOSSES:
+    if options.loss not in LOSSES and not isinstance(options, RidgeOptions):
         raise ValueError(f"loss must be {', '.join(map(repr, LOSSES))}, not {options.loss!r}")
     if partial and options.schedule == "linear":
         raise ValueError("schedule='linear' needs a last step; use 'inverse' or 'constant'")
@@ -78,7 +78,7 @@ def resolve(options: LearnerOptions, partial: bool, stepwise: bool) -> LearnerOp
 
 
 def one_vs_rest(options: LearnerOptions) -> bool:
-    return not isinstance(options, LinearOptions) or LOSSES[options.loss].one_vs_rest
+    return not isinstance(options, LinearOptions) or ALL_LOSSES[options.loss].one_vs_rest
 
 
 def is_local(options: LearnerOptions) -> bool:

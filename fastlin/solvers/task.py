@@ -14,7 +14,7 @@ import numpy as np
 
 from fastlin import progress
 from fastlin.dataset.dataset import Dataset
-from fastlin.kernels.learning.losses import LOSSES
+from fastlin.kernels.learning.losses import ALL_LOSSES
 from fastlin.kernels.learning.passes import LOSS, MISTAKES, ROWS, gradient_pass
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import dot
@@ -63,7 +63,7 @@ class Task:
     _start: float = field(default_factory=time.perf_counter)
 
     def __post_init__(self) -> None:
-        self.loss = LOSSES[self.options.loss]
+        self.loss = ALL_LOSSES[self.options.loss]
         self.layout = self.weights.layout
         if self.weights.history:
             self._start -= self.weights.history[-1]["seconds"]

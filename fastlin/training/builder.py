@@ -1,6 +1,8 @@
 """Reads examples once, from memory or from files, into a dataset of counts."""
 
 import os
+import re
+import warnings
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
@@ -13,6 +15,7 @@ from fastlin.dataset.labels import Classes, Coded, check_weights, code_labels, p
 from fastlin.dataset.matrices import checked_rows, matrix_slices
 from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.spill import Collector
+from fastlin.dataset.targets import Moments, as_labels, check_targets
 from fastlin.features.hashing import hashed
 from fastlin.features.texts import Chunk, check_column, chunks
 from fastlin.features.vocabulary import Vocabulary
@@ -25,6 +28,7 @@ from fastlin.options import MAX_FEATURES, TextOptions, parse_size
 
 _USUAL_BUDGET = 2 * 10**9  # For hashed rows, in bytes.
 _SMALL_WEIGHTS = 64 * 10**6  # Bytes that any budget allows.
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
 
 OnBatch = Callable[[int, int], object]  # It is told each batch's rows, and its bytes on disk.
 
@@ -59,15 +63,24 @@ class DatasetBuilder:
     """One reading. Features and classes are numbered in order of first sight."""
 
     def __init__(
-        self, options: TextOptions, seed: int, *, nonnegative: bool = False, in_order: bool = False
+        self,
+        options: TextOptions,
+        seed: int,
+        *,
+        numeric: bool = False,
+        nonnegative: bool = False,
+        in_order: bool = False,
     ) -> None:
+        """With `numeric` set, the labels are a regressor's targets."""
         self.options = options
         self.seed = seed
+        self.numeric = numeric
         self._nonnegative = nonnegative
         self._in_order = in_order
         self.vocabulary = Vocabulary(1)
         self.classes = Classes()
         self.sizes = ClassSizes.empty()
+        self.moments = Moments()
         self.matrix = False
         self.multilabel = False
 
@@ -108,17 +121,21 @@ class DatasetBuilder:
         size = disk_size(examples.data)
         forecast_size = None if self._in_order else size  # Spilling early would shuffle the rows.
         with progress.reading("Reading", size) as on_batch:
-            found = batches(examples.data, labelled=True)
+            found = batches(examples.data, labelled=True, numeric=self.numeric)
             self.add_batches(found, collector, on_batch, forecast_size)
         return collector
 
     def _read_columns(self, examples: Examples) -> Collector:
         data = examples.data
-        coded = _paired_labels(examples)
+        _check_columns(examples)
+        labels = self._checked_labels(examples.labels)
+        rows = len(labels) if isinstance(labels, np.ndarray) else labels.rows
+        if examples.matrix or hasattr(data, "__len__"):
+            paired(data.shape[0] if examples.matrix else len(data), rows)
         self.matrix = examples.matrix
-        collector = self._collector(coded.rows)
-        self._add_labels(coded, check_weights(examples.weights, coded.rows), collector)
-        self.multilabel = coded.multilabel
+        collector = self._collector(rows)
+        self._add_labels(labels, check_weights(examples.weights, rows), collector)
+        self.multilabel = isinstance(labels, Coded) and labels.multilabel
         self.vocabulary = Vocabulary(data.shape[1] if self.matrix else self.options.n_features)
         with progress.reading("Reading", None) as on_batch:
             for X in matrix_slices(data) if self.matrix else hashed(chunks(data), self.options):
@@ -161,19 +178,31 @@ class DatasetBuilder:
             self.matrix = is_matrix
             consumed += batch.consumed
             share_read = consumed / size if size and consumed else 1
-            coded = code_labels(batch.labels)
-            self._add_labels(coded, np.ones(coded.rows, np.float32), collector, share_read)
-            on_batch(coded.rows, batch.consumed)
+            labels = self._checked_labels(batch.labels)
+            self._add_labels(labels, np.ones(batch.rows, np.float32), collector, share_read)
+            on_batch(batch.rows, batch.consumed)
             yield batch.matrix if is_matrix else batch.texts
 
+    def _checked_labels(self, labels: Any) -> Coded | Array:
+        return check_targets(labels) if self.numeric else code_labels(labels)
+
     def _add_labels(
-        self, coded: Coded, weights: Array, collector: Collector, share_read: float = 1
+        self, given: Coded | Array, weights: Array, collector: Collector, share_read: float = 1
     ) -> None:
-        labels = self.classes.number(coded.names)[coded.codes]
-        classes = len(self.classes.names)
-        self.sizes = self.sizes.plus(ClassSizes.of(coded.ptr, labels, weights, classes))
-        self.multilabel |= bool((np.diff(coded.ptr) != 1).any())
-        collector.add_labels(coded.ptr, labels, weights, classes, share_read)
+        if isinstance(given, Coded):
+            if not self.classes.names:
+                _warn_of_fractions(given.names)
+            ptr = given.ptr
+            labels = self.classes.number(given.names)[given.codes]
+            sizes = ClassSizes.of(ptr, labels, weights, len(self.classes.names))
+            self.multilabel |= bool((np.diff(ptr) != 1).any())
+        else:
+            ptr, labels = as_labels(given)
+            moments = Moments.of(given, weights)
+            sizes = ClassSizes(np.zeros(0), moments.weight)
+            self.moments = self.moments.plus(moments)
+        self.sizes = self.sizes.plus(sizes)
+        collector.add_labels(ptr, labels, weights, len(self.classes.names), share_read)
 
     def _add_rows(self, X: Csr, collector: Collector) -> None:
         if collector.rows + len(X.indptr) - 1 > collector.labelled:
@@ -190,15 +219,22 @@ class DatasetBuilder:
             check_room(self.options, self.vocabulary.size, layout)
 
 
-def _paired_labels(examples: Examples) -> Coded:
-    data = examples.data
-    if hasattr(type(data), "npartitions"):
+def _check_columns(examples: Examples) -> None:
+    if hasattr(type(examples.data), "npartitions"):
         raise TypeError("for a Dask data frame, call fit with client=, or compute() it first")
     if not examples.matrix:
-        check_column(data)
+        check_column(examples.data)
     if examples.labels is None:
         raise TypeError("labels are missing; pass them after the texts, or use fastlin.read(path)")
-    coded = code_labels(examples.labels)
-    if examples.matrix or hasattr(data, "__len__"):
-        paired(data.shape[0] if examples.matrix else len(data), coded.rows)
-    return coded
+
+
+def _warn_of_fractions(names: list[Any]) -> None:
+    """It comes early, since so many classes may soon be refused for their size."""
+    if not all(isinstance(name, str) and _NUMBER.fullmatch(name) for name in names):
+        return
+    if fractions := [name for name in names if float(name) % 1]:
+        warnings.warn(
+            f"labels such as {fractions[0]} each make a class of their own; "
+            "to predict a number, use `TextRegressor`",
+            stacklevel=1,
+        )

@@ -45,6 +45,7 @@ def to_model(state: TrainingState, settings: Settings, resumable: bool = True) -
         vocabulary=state.vocabulary,
         scale=state.scale,
         table=state.weights.table,
+        target=state.target,
         checkpoint=Checkpoint(_arrays(state), _numbers(state)) if resumable else Checkpoint({}, {}),
     )
 
@@ -147,6 +148,7 @@ def from_model(model: ModelState, history: History) -> TrainingState:
         weights=weights,
         # Weights that were learned beside a free intercept would be wrong beside a fixed one.
         fixes_intercept=bool(numbers.get("fixes_intercept")),
+        target=model.target,
         calibration=model.calibration,
         held_out=_held_out(model, stored),
         seen=Sketch.of(stored.take_any_length("seen", np.uint32)),

@@ -118,6 +118,7 @@ def _with_batch(
         statistics=statistics,
         scale=scale_of(statistics, whole.recipe, settings.text.n_jobs),
         weights=weights,
+        target=data.target,
     )
 
 

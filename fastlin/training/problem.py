@@ -84,6 +84,8 @@ def fixed_intercept(
     """
     if not (state.fixes_intercept and isinstance(options, LinearOptions) and options.fit_intercept):
         return None
+    if state.target:
+        return np.array([state.target.to_scores(state.target.mean)])
     loss = LOSSES[options.loss]
     if not hasattr(loss, "best_constant"):
         return None

@@ -12,12 +12,14 @@ import numpy as np
 from fastlin.dataset.blocks import pointers
 from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.labels import Classes, code_labels, find_labels
+from fastlin.dataset.sizes import ClassSizes
+from fastlin.dataset.targets import HALVES, TargetScale
 from fastlin.features.statistics import document_frequencies
 from fastlin.features.vocabulary import Renumber
 from fastlin.io.corpus import Corpus
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
-from fastlin.options import LearnerOptions, LinearOptions, TextOptions
+from fastlin.options import LearnerOptions, LinearOptions, RidgeOptions, TextOptions
 from fastlin.solvers.learners import check_problem
 from fastlin.training.builder import DatasetBuilder, Examples, check_room
 from fastlin.training.state import TrainingSet, TrainingState
@@ -44,19 +46,43 @@ def read_examples(
 ) -> TrainingSet:
     """Read rows to fit on, or to add to an `earlier` state."""
     shuffled = getattr(learner, "shuffle", True)
-    linear = isinstance(learner, LinearOptions)
-    builder = DatasetBuilder(text, _seed(learner), nonnegative=not linear, in_order=not shuffled)
+    builder = DatasetBuilder(
+        text,
+        _seed(learner),
+        numeric=isinstance(learner, RidgeOptions),
+        nonnegative=not isinstance(learner, LinearOptions),
+        in_order=not shuffled,
+    )
     if (dataset := read(builder, examples)) is None:
         raise ValueError("there are no rows to train on")
     _check_kind(builder, examples, earlier)
     if not shuffled and not dataset.in_memory:
         raise ValueError("`shuffle=False` needs the rows in one machine's memory; raise `memory`")
 
+    if builder.numeric:
+        data = _with_targets(dataset, builder, earlier)
+    else:
+        data = _with_classes(dataset, builder, earlier, coming_classes)
+    if text.min_count > 1:
+        data = without_rare_features(data, text.min_count, earlier)
+    _check_size(text, learner, data, earlier)
+
+    if not earlier or len(data.classes) > len(earlier.classes):
+        _warn_of_twins(data.classes)
+    if isinstance(examples.data, Corpus) and not (earlier or data.multilabel or data.is_matrix):
+        _warn_of_strays(builder.classes.names, builder.sizes.by_class)
+    return data
+
+
+def _with_classes(
+    dataset: Dataset, builder: DatasetBuilder, earlier: TrainingState | None, coming: Any
+) -> TrainingSet:
+    """Number the labels by their sorted order, among the earlier and `coming` ones too."""
     known = Classes(earlier.classes if earlier else [])
-    known.number([] if coming_classes is None else code_labels(coming_classes).names)
+    known.number([] if coming is None else code_labels(coming).names)
     numbers = known.number(builder.classes.names)
     classes, places = known.sort()
-    data = TrainingSet(
+    return TrainingSet(
         dataset=dataset.mapped(Renumber(labels=places[numbers]), consume=True),
         vocabulary=builder.vocabulary,
         classes=classes,
@@ -64,15 +90,25 @@ def read_examples(
         multilabel=earlier.layout.multilabel if earlier else builder.multilabel,
         is_matrix=builder.matrix,
     )
-    if text.min_count > 1:
-        data = without_rare_features(data, text.min_count, earlier)
-    _check_size(text, learner, data, earlier)
 
-    if not earlier or len(classes) > len(earlier.classes):
-        _warn_of_twins(classes)
-    if isinstance(examples.data, Corpus) and not (earlier or data.multilabel or data.is_matrix):
-        _warn_of_strays(builder.classes.names, builder.sizes.by_class)
-    return data
+
+def _with_targets(
+    dataset: Dataset, builder: DatasetBuilder, earlier: TrainingState | None
+) -> TrainingSet:
+    if earlier and earlier.target:
+        target = earlier.target.after(earlier.sizes.total, builder.moments)
+    else:
+        target = TargetScale.first(builder.moments)
+    return TrainingSet(
+        dataset=dataset.mapped(target, consume=True),
+        vocabulary=builder.vocabulary,
+        classes=HALVES,
+        sizes=ClassSizes(np.zeros(len(HALVES)), builder.sizes.total),  # The halves aren't weighed.
+        multilabel=False,
+        is_matrix=builder.matrix,
+        target=target,
+        target_varies=builder.moments.squares > 0,
+    )
 
 
 def without_rare_features(
@@ -94,7 +130,7 @@ def _check_kind(builder: DatasetBuilder, examples: Examples, earlier: TrainingSt
     if examples.matrix and not builder.matrix:
         raise ValueError("these files hold text, not LIBSVM's numbers; use TextClassifier")
     if earlier is None:
-        if not builder.classes.names:
+        if not builder.classes.names and not builder.numeric:
             raise ValueError("no row has a label")
         if not builder.sizes.total:
             raise ValueError("sample_weight is zero for every row")
@@ -146,7 +182,7 @@ def read_development(
     text: TextOptions, learner: LearnerOptions, examples: Examples, training: TrainingSet
 ) -> Dataset:
     """Counts to score a model on, with the features and classes numbered as in `training`."""
-    if not isinstance(learner, LinearOptions):
+    if not isinstance(learner, LinearOptions) or training.target:
         raise ValueError("only the linear learner scores a development set; drop it")
     options = replace(text, min_count=2)  # No check of room: these features will take no weights.
     builder = DatasetBuilder(options, training.dataset.seed)

@@ -8,6 +8,7 @@ import numpy as np
 from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.splitting import Sketch
+from fastlin.dataset.targets import TargetScale
 from fastlin.features.statistics import Statistics
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Recipe
@@ -34,6 +35,8 @@ class TrainingSet:
     sizes: ClassSizes
     multilabel: bool
     is_matrix: bool
+    target: TargetScale | None = None  # Only for regression.
+    target_varies: bool = False
 
     @property
     def layout(self) -> Layout:
@@ -58,6 +61,7 @@ class TrainingState:
     scale: Array
     weights: Weights
     fixes_intercept: bool  # See `problem.fixed_intercept`.
+    target: TargetScale | None = None
     calibration: Calibration = field(default_factory=Calibration)
     held_out: HeldOut | None = None
     seen: Sketch = field(default_factory=lambda: Sketch(np.zeros(0, np.uint32)))
@@ -78,6 +82,7 @@ class TrainingState:
             scale=scale_of(statistics, recipe, settings.text.n_jobs),
             weights=Weights.zeros(data.vocabulary.size, data.layout),
             fixes_intercept=not data.is_matrix,
+            target=data.target,
         )
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from fastlin.dataset.dataset import Dataset
 from fastlin.kernels.numbers import Array
 from fastlin.model.layout import Layout
-from fastlin.options import LearnerOptions
+from fastlin.options import LearnerOptions, RidgeOptions
 from fastlin.solvers.stopping import DualPass, StoppingRule
 from fastlin.solvers.weights import History
 
@@ -58,7 +58,9 @@ def few_mistakes(options: LearnerOptions, dataset: Dataset, layout: Layout) -> f
     """The share of mistakes in a first pass under which the rows are easy. 0 means never."""
     if getattr(options, "tol", None) is not None or getattr(options, "max_iter", None):
         return 0
-    if layout.multilabel or dataset.count < 4 * _SAMPLE:  # Mistakes tell only of the best label.
+    if layout.multilabel or isinstance(options, RidgeOptions):  # Mistakes tell too little.
+        return 0
+    if dataset.count < 4 * _SAMPLE:
         return 0
     (class_rows,) = dataset.sample(_SAMPLE // 25).total(_count_labels, layout.classes)
     return _EASY * float(class_rows.min() / class_rows.sum())

@@ -8,7 +8,7 @@ from typing import Any
 
 from fastlin import progress
 from fastlin.features.weighting import Recipe
-from fastlin.model.dense.predictor import DensePredictor
+from fastlin.model.dense.regression import dense_predictor
 from fastlin.model.model import Model, predictor_of
 from fastlin.model.stored_options import stored_options
 from fastlin.options import LinearOptions
@@ -36,7 +36,12 @@ def showing_progress(settings: Settings) -> Iterator[None]:
         yield
 
 
-def require_two_classes(data: TrainingSet) -> None:
+def require_variety(data: TrainingSet) -> None:
+    if data.target and not data.target_varies:
+        raise ValueError(
+            f"the target is constant: {data.target.mean:g} in every row. Add rows with other "
+            "targets, or check that the right column was read"
+        )
     if len(data.classes) < 2 and not data.multilabel:
         raise ValueError(f"every row is of one class, {data.classes}; a fit needs two")
 
@@ -52,7 +57,7 @@ def fit(
     text, learner = in_force = resolved(settings)
     with showing_progress(settings):
         data = read_examples(text, learner, examples, read=read)
-        require_two_classes(data)
+        require_variety(data)
         if calibrated or getattr(learner, "early_stopping", False):
             data = replace(data, dataset=data.dataset.stratified())
         dev_counts = dev and read_development(text, learner, dev, data)
@@ -61,7 +66,7 @@ def fit(
 
 
 def _handed_over(state: TrainingState, settings: Settings) -> tuple[Model, History]:
-    model = Model(DensePredictor(checkpoint.to_model(state, settings), settings.text.n_jobs))
+    model = Model(dense_predictor(checkpoint.to_model(state, settings), settings.text.n_jobs))
     return model, state.weights.history
 
 
@@ -140,5 +145,5 @@ class OnlineTrainer:
         with self._committing:
             if (resumable, n_jobs) not in self._models:
                 copy = checkpoint.copy_to_model(self.state, self.settings, resumable)
-                self._models[resumable, n_jobs] = Model(DensePredictor(copy, n_jobs))
+                self._models[resumable, n_jobs] = Model(dense_predictor(copy, n_jobs))
             return self._models[resumable, n_jobs]

@@ -25,7 +25,7 @@ from fastlin.options import (
 from fastlin.training.builder import Examples, TooLargeError
 from fastlin.training.reading import read_examples
 from fastlin.training.state import Settings, TrainingSet
-from fastlin.training.trainer import require_two_classes, resolved
+from fastlin.training.trainer import require_variety, resolved
 from fastlin.training.validation import predict_held_out
 
 _FOLDS = 5
@@ -121,7 +121,7 @@ class _Validator:
         data = read_examples(*settings, self._examples)
         if data.is_matrix:
             raise ValueError("tune searches options for text; for a matrix, use GridSearchCV")
-        require_two_classes(data)
+        require_variety(data)
         data = replace(data, dataset=data.dataset.stratified(self._slots))
         self._slots = self._slots or data.dataset.row_slots
         self._read = _ngrams(settings), data

@@ -11,19 +11,21 @@ from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.labels import Coded
 from fastlin.dataset.sizes import ClassSizes
 from fastlin import progress
-from fastlin.evaluation.judging import Judged, judge
-from fastlin.evaluation.metrics import Evaluation
+from fastlin.evaluation.judging import judge
+from fastlin.evaluation.metrics import AnyEvaluation, new_evaluation
 from fastlin.evaluation.mistakes import Mistakes
+from fastlin.evaluation.regression import estimate
 from fastlin.evaluation.thresholds import ThresholdQuery
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
 from fastlin.model.batches import CELLS
 from fastlin.model.dense.predictor import DensePredictor
+from fastlin.model.dense.regression import dense_predictor
 from fastlin.training import checkpoint, fitting
 from fastlin.training.builder import DatasetBuilder, Examples
 from fastlin.training.reading import Reader, read_examples, without_rare_features
 from fastlin.training.state import Settings, TrainingSet
-from fastlin.training.trainer import require_two_classes, resolved, showing_progress
+from fastlin.training.trainer import require_variety, resolved, showing_progress
 
 _MOST_ROWS = 2**14  # That are copied for scoring at once.
 
@@ -31,7 +33,7 @@ _MOST_ROWS = 2**14  # That are copied for scoring at once.
 class Predictions(NamedTuple):
     """Those of some held-out rows."""
 
-    judged: Judged
+    judged: Any  # `Judged`, or a regressor's `Estimates`.
     numbers: Array  # Each row's place in the input.
     slots: Array
 
@@ -44,13 +46,13 @@ def cross_validate(
     read: Reader = DatasetBuilder.build,
     query: ThresholdQuery | None = None,
     mistakes: Mistakes | None = None,
-) -> Evaluation:
+) -> AnyEvaluation:
     """Evaluate every row once, by a model that was fitted on the other folds."""
     settings = resolved(settings)
     with showing_progress(settings):
         data = read_examples(*settings, examples, read=read)
-        require_two_classes(data)
-        evaluation = Evaluation(data.classes, data.multilabel, query)
+        require_variety(data)
+        evaluation = new_evaluation([] if data.target else data.classes, data.multilabel, query)
         dataset = data.dataset.stratified()
         splits = [dataset.fold(number, folds) for number in range(folds)]
         if dataset.distinct < folds or not all(rest.count for _, rest in splits):
@@ -64,7 +66,7 @@ def cross_validate(
                 for judged, numbers, _ in predict_held_out(data, held, rest, settings, True):
                     evaluation.add(judged)
                     if mistakes:
-                        mistakes.add_labels(judged, numbers, data.classes)
+                        mistakes.add(judged, numbers, data.classes)
     return evaluation.finish()
 
 
@@ -82,10 +84,13 @@ def predict_held_out(
             rows = selection.order[start : start + step]
             block = take(selection.block, rows)
             counts = Csr(block.X.indptr, bucket_of[block.X.indices], block.X.values)
-            labels = Coded(data.classes, block.label_ptr, block.labels, data.multilabel)
-            yield Predictions(
-                judge(predictor, counts, labels), block.numbers, selection.slots[rows]
-            )
+            judged: Any
+            if data.target:
+                judged = estimate(predictor, counts, data.target.to_targets(block.targets))
+            else:
+                labels = Coded(data.classes, block.label_ptr, block.labels, data.multilabel)
+                judged = judge(predictor, counts, labels)
+            yield Predictions(judged, block.numbers, selection.slots[rows])
 
 
 def _fit(data: TrainingSet, settings: Settings, calibrated: bool) -> DensePredictor:
@@ -93,7 +98,7 @@ def _fit(data: TrainingSet, settings: Settings, calibrated: bool) -> DensePredic
     data = replace(data, sizes=ClassSizes(by_class, float(total[0])))
     data = without_rare_features(data, settings.text.min_count)
     state = fitting.fit(data, settings, calibrated=calibrated, consume=False)
-    return DensePredictor(
+    return dense_predictor(
         checkpoint.to_model(state, settings, resumable=False), settings.text.n_jobs
     )
 

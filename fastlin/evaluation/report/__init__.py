@@ -8,7 +8,7 @@ from string import Template
 from typing import Any
 
 from fastlin.escapes import printable
-from fastlin.evaluation.metrics import Evaluation, count_corpus
+from fastlin.evaluation.metrics import AnyEvaluation, count_corpus
 from fastlin.evaluation.report.findings import Findings
 from fastlin.evaluation.summary import class_rows, headlines
 from fastlin.evaluation.thresholds import ThresholdQuery
@@ -38,7 +38,9 @@ def _strongest(model: Model, sample: list[str]) -> str:
     return _table([("label", "n-grams"), *rows], "words")
 
 
-def write_report(model: Model, corpus: Corpus, path: Location, title: str, query: ThresholdQuery | None = None) -> Evaluation:
+def write_report(model: Model, corpus: Corpus, path: Location, title: str, query: ThresholdQuery | None = None) -> AnyEvaluation:
+    if not predictor_of(model).classes:
+        raise ValueError("`report` is about labels, and a regressor has none; drop it")
     if find_spec("matplotlib") is None:
         raise ImportError(
             "`report` needs the plot extra; in fastlin's folder: pip install '.[plot]'"

@@ -204,3 +204,32 @@ class Logistic(NamedTuple):
 
     def best_constant(self, shares: Array) -> Array:
         return np.log(shares / (1 - shares))
+
+
+@part
+class SquaredError(NamedTuple):
+    """(z - y) ** 2, for a numeric target. Like the one score of two classes, both are at 1."""
+
+    one_vs_rest: bool = True
+
+    def evaluate(self, z: Array, truth: Array, gradient: Array) -> Any:
+        residual = z[1] - truth[1]
+        gradient[0] = 0
+        gradient[1] = residual + residual
+        return residual * residual
+
+    def hessian_vector(self, z: Array, truth: Array, direction: Array) -> None:
+        direction[1] += direction[1]
+
+    def dual_step(
+        self, z: Array, truth: Array, duals: Array, q_ii: Any, cost: Any, change: Array
+    ) -> tuple[Any, Any]:
+        """As for the squared hinge, with no bound on the dual (Ho and Lin 2012)."""
+        ridge = like(z, 0.5) / cost
+        slope = z[1] - truth[1] + ridge * duals[1]
+        change[0] = 0
+        change[1] = -slope / (q_ii + ridge)
+        return abs(slope), duals[1] * (slope - like(z, 0.5) * ridge * duals[1])
+
+
+ALL_LOSSES = {**LOSSES, "squared_error": SquaredError()}  # With the one that no classifier has.

@@ -84,6 +84,8 @@ def _forward(
     if table.shape[1] == 1:
         right = truth[int(z[1] > 0)]
         z[0], truth[0] = (NEVER, 0.0) if loss.one_vs_rest else (0.0, 1.0 - truth[1])
+        if len(block.targets):
+            truth[1] = block.targets[i]
     else:
         for k in range(row.classes, len(z)):
             z[k] = NEVER

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,13 @@ from fastlin.model.explain import Explanation, Feature
 
 
 def explain(predictor: DensePredictor, text: str, k: int) -> Explanation:
+    [scores] = predictor.map(lambda scores: scores.values, [text])
+    probability = float(predictor.probabilities(scores)[0, k])
+    return replace(score_shares(predictor, text, k), label=predictor.classes[k], probability=probability)
+
+
+def score_shares(predictor: DensePredictor, text: str, k: int) -> Explanation:
+    """An explanation of class `k`'s score that has no label or probability."""
     tables, layout = predictor.tables, predictor.layout
     spelling = Spelling(text, predictor.hashing)
     buckets, places, counts = np.unique(spelling.buckets, return_inverse=True, return_counts=True)
@@ -37,8 +45,8 @@ def explain(predictor: DensePredictor, text: str, k: int) -> Explanation:
     constant = trust * tables.table[0] + (1 - trust) * tables.blank
     [scores] = predictor.map(lambda scores: scores.values, [text])
     return Explanation(
-        label=predictor.classes[k],
-        probability=float(predictor.probabilities(scores)[0, k]),
+        label=None,
+        probability=None,
         score=float(layout.of_class(scores.reshape(1, -1), k)[0]),
         intercept=float(layout.of_class(constant[None], k)[0]),
         shares=dict(sorted(shares.items(), key=lambda pair: -abs(pair[1]))),
@@ -59,7 +67,7 @@ def _strongest_buckets(
     if layout.columns > 1 and not layout.multilabel:
         weights -= weights[:, : layout.columns].mean(1, keepdims=True)  # Only leads count.
     strongest = {}
-    for k, label in enumerate(predictor.classes):
+    for k, label in enumerate(predictor.state.classes):
         column = layout.of_class(weights, k)
         places = np.flatnonzero(column > 0)
         places = places[np.argsort(-column[places], kind="stable")[:count]]

@@ -7,6 +7,7 @@ import numpy as np
 from fastlin.dataset.labels import MAX_CLASSES
 from fastlin.dataset.masked import Masked, unmasked
 from fastlin.dataset.sizes import ClassSizes
+from fastlin.dataset.targets import TargetScale
 from fastlin.features.hashing import HASH_VERSION
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Recipe
@@ -16,7 +17,7 @@ from fastlin.model.dense.state import Checkpoint, ModelState
 from fastlin.model.layout import Layout
 from fastlin.model.stored_options import restored_options, stored_options
 from fastlin.model.tensors import Header, Tensors, get_array, put_array, require
-from fastlin.options import LEARNERS, MAX_FEATURES, TextOptions, learner_name
+from fastlin.options import ALL_LEARNERS, MAX_FEATURES, MAX_TARGET, TextOptions, learner_name
 
 _CHECKPOINT = "learning."  # The prefix of its arrays' names.
 
@@ -26,8 +27,9 @@ def describe(state: ModelState) -> Header:
     calibration = state.calibration._asdict()
     if not state.calibration.familiar:
         del calibration["familiar"]
-    return {
-        "format_version": 2 if state.calibration.familiar else 1,
+    regression = {"kind": "regression", "target": state.target._asdict()} if state.target else {}
+    return regression | {
+        "format_version": 2 if state.calibration.familiar or regression else 1,
         "hash_version": HASH_VERSION,
         "input": "matrix" if state.takes_matrix else "text",
         "buckets": state.vocabulary.n_buckets,
@@ -78,6 +80,17 @@ def _calibration(header: Header) -> Calibration:
     return calibration
 
 
+def _target(header: Header, layout: Layout) -> TargetScale | None:
+    is_regressor = header.get("kind") == "regression"
+    require(is_regressor == (header["learner"] == "ridge"), "learner")
+    if not is_regressor:
+        return None
+    target = TargetScale(**header["target"])
+    require(layout.binary and target.unit > 0, "target")
+    require(all(abs(number) <= 2 * MAX_TARGET for number in target), "target")
+    return target
+
+
 def _vocabulary(n_buckets: int, buckets: Array) -> Vocabulary:
     require(len(buckets) <= n_buckets and buckets.max(initial=0) < n_buckets, "buckets")
     vocabulary = Vocabulary(n_buckets, buckets)
@@ -119,7 +132,7 @@ def unpack(header: Header, tensors: Tensors) -> ModelState:
     )
     return ModelState(
         text=text,
-        learner=restored_options(LEARNERS[header["learner"]], header["learner_options"]),
+        learner=restored_options(ALL_LEARNERS[header["learner"]], header["learner_options"]),
         recipe=recipe,
         takes_matrix=takes_matrix,
         classes=classes,
@@ -130,6 +143,7 @@ def unpack(header: Header, tensors: Tensors) -> ModelState:
         vocabulary=vocabulary,
         scale=scale.copy(),
         table=table,
+        target=_target(header, layout),
         compressed=header["compressed"],
         checkpoint=checkpoint,
     )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from fastlin.dataset.masked import Masked
 from fastlin.dataset.sizes import ClassSizes
+from fastlin.dataset.targets import TargetScale
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Recipe
 from fastlin.kernels.numbers import Array
@@ -34,6 +35,7 @@ class ModelState:
     vocabulary: Vocabulary
     scale: Array  # Each feature's factor, after that of unknown ones. If empty, all are 1.
     table: Array
+    target: TargetScale | None = None  # Only a regressor has one.
     compressed: bool = False
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint({}, {}))
 
@@ -42,9 +44,9 @@ class ModelState:
         return Layout(len(self.classes), self.multilabel)
 
     def blank(self) -> Array:
-        """The scores of a row with no known feature. For text they give the class shares."""
+        """The scores of a row with no known feature. Text gets the class shares, or the mean."""
         scores: Array = self.table[0].copy()
-        if not self.takes_matrix:
+        if not self.takes_matrix and self.target is None:
             layout = self.layout
             scores[: layout.columns] = self.calibration.scores_for(self.sizes.shares, layout)
         return scores

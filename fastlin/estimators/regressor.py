@@ -1,0 +1,105 @@
+"""The estimator that predicts a number from text."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
+
+from sklearn.base import RegressorMixin
+
+from fastlin.estimators.aliases import aliases
+from fastlin.estimators.base import Estimator
+from fastlin.evaluation.metrics import evaluate
+from fastlin.io.files import Location
+from fastlin.kernels.numbers import Array
+from fastlin.model.model import Model, load, predictor_of
+from fastlin.options import RidgeOptions, RegressorOptions, TextOptions, checked
+from fastlin.training.builder import Examples
+from fastlin.training.checkpoint import trainable_state
+from fastlin.training.state import Settings
+
+if TYPE_CHECKING:
+    from fastlin.model.explain import Explanation, Feature
+
+
+def _values(options: Any, kind: Any) -> dict[str, Any]:
+    return {each.name: getattr(options, each.name) for each in fields(kind)}
+
+
+@dataclass(eq=False, repr=False)
+class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
+    """Ridge regression on hashed, weighted n-grams. docs/curating.md describes it.
+
+    >>> texts, stars = ["great film", "dull film", "great cast", "dull plot"], [5, 1, 4.5, 2]
+    >>> high, low = TextRegressor().fit(texts, stars).predict(["just great", "so dull"])
+    >>> bool(high > 3.125 > low)
+    True
+    """
+
+    _calibrated = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+    def _settings(self) -> Settings:
+        learner = RidgeOptions(**_values(checked(self, RegressorOptions), RegressorOptions))
+        return Settings(checked(self, TextOptions), learner)
+
+    @classmethod
+    def load(cls, path: Location) -> Self:
+        """Open a saved model as a regressor, which can go on learning."""
+        model = load(path)
+        state = trainable_state(predictor_of(model))
+        if state.target is None:
+            raise ValueError("this model is a classifier; open it with TextClassifier.load")
+        regressor = cls(**_values(state.text, TextOptions), **_values(state.learner, RegressorOptions))
+        regressor._keep(model, history=[])
+        return regressor
+
+    @aliases(X="texts", y="targets")
+    def fit(
+        self, texts: Any, targets: Any = None, sample_weight: Any = None, *, client: Any = None
+    ) -> Self:
+        """Learn from texts and their numbers, or from a corpus that `fastlin.read` gave.
+
+        With a Dask `client`, its workers read the corpus, or two columns of a Dask data frame.
+        """
+        return self._fit(Examples(texts, targets, sample_weight), client=client)
+
+    @aliases(X="texts", y="targets")
+    def partial_fit(self, texts: Any, targets: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch."""
+        return self._partial_fit(Examples(texts, targets, sample_weight))
+
+    @property
+    def model_(self) -> Model:
+        """The model as it is now. Learning on doesn't change it."""
+        return self._fitted()
+
+    @aliases(X="texts")
+    def predict(self, texts: Any) -> Array:
+        """A number for each text."""
+        return self._scoring_model().decision_function(texts)
+
+    @aliases(X="texts", y="targets")
+    def score(self, texts: Any, targets: Any = None, sample_weight: Any = None) -> float:
+        """R², on texts or on a corpus. It is NaN if the targets are all the same."""
+        return evaluate(self._scoring_model(), texts, targets, sample_weight).score
+
+    def explain(self, text: str) -> "Explanation":
+        """See `Model.explain`."""
+        return self._scoring_model().explain(text)
+
+    def top_features(self, texts: Iterable[str], k: int = 10) -> "dict[Any, list[Feature]]":
+        """The `k` n-grams of `texts` that make a prediction most "lower", and most "higher"."""
+        return self._scoring_model().top_features(texts, k)
+
+    def compress(self, max_bytes: int | str = 2_000_000) -> Model:
+        """See `Model.compress`."""
+        return self._fitted().compress(max_bytes)
+
+    def save(self, path: Location) -> None:
+        """Write the model, for `fastlin.load` or `TextRegressor.load`."""
+        self._fitted().save(path)
