@@ -55,3 +55,34 @@ def run(*arguments, status=0, **options):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def uneven(rows=3000, seed=0):
+    """Two classes, a fifth of them True, whose texts have rare words and common ones."""
+    random = np.random.default_rng(seed)
+    labels = random.random(rows) < 0.2
+    texts = []
+    for label in labels:
+        common = [f"w{word}" for word in random.zipf(1.3, 20) % 5000]
+        own = [f"{'yes' if label else 'no'}{word}" for word in random.zipf(1.3, 3) % 500]
+        texts.append(" ".join(common + own))
+    return texts, labels.tolist()
+
+
+def strangers(rows=300, seed=0):
+    """Texts in another script, with one word that every made-up corpus has."""
+    random = np.random.default_rng(seed)
+
+    def word():
+        return "".join(map(chr, random.integers(0x3B1, 0x3C9, 8)))
+
+    return [" ".join(["w1", *(word() for _ in range(random.integers(10, 40)))]) for _ in range(rows)]
+
+
+def rated(rows=2000, seed=0):
+    """Texts, and a number that is the mean of their words' worths with some noise."""
+    random = np.random.default_rng(seed)
+    words = random.zipf(1.2, (rows, 15)) % 300
+    worth = np.random.default_rng(0).normal(size=300)
+    targets = 3 + 4 * worth[words].mean(1) + 0.1 * random.normal(size=rows)
+    return [" ".join(f"w{word}" for word in row) for row in words], targets

@@ -25,7 +25,7 @@ def assert_same_weights(here, there, tolerance=1e-5):
     one, other = here.model_._predictor.state, there.model_._predictor.state
     assert (one.classes, one.rows, one.multilabel) == (other.classes, other.rows, other.multilabel)
     np.testing.assert_array_equal(one.vocabulary.buckets, other.vocabulary.buckets)
-    np.testing.assert_array_equal(one.sizes, other.sizes)
+    np.testing.assert_equal(one.sizes, other.sizes)
     np.testing.assert_array_equal(one.scale, other.scale)
     np.testing.assert_allclose(one.table, other.table, atol=tolerance)
 

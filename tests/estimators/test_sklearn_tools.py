@@ -6,6 +6,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import StackingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -99,3 +100,29 @@ def test_text_classifier_after_a_column_transformer():
     columns = ColumnTransformer([("text", "passthrough", ["text"])])
     pipeline = make_pipeline(columns, FunctionTransformer(np.ravel), TextClassifier())
     assert pipeline.fit(frame, LABELS).score(frame, LABELS) == 1
+
+
+@each_classifier
+@pytest.mark.parametrize("method", ["auto", "predict_proba", "decision_function"])
+def test_stacking(kind, X, method):
+    stack = StackingClassifier([("a", kind())], stack_method=method, cv=3)
+    for each in stack, stack, clone(stack):
+        assert each.fit(X, LABELS).score(X, LABELS) > 0.9
+        assert each.stack_method_ == ["predict_proba" if method == "auto" else method]
+
+
+@each_classifier
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.DataConversionWarning")
+def test_labels_in_a_table_of_one_column(kind, X):
+    model = kind().fit(X, pd.DataFrame({"y": LABELS})[["y"]])
+    assert model.score(X, LABELS[:, None]) == kind().fit(X, LABELS).score(X, LABELS) == 1
+
+
+def test_x_and_y_are_other_names_for_texts_and_labels():
+    model = TextClassifier().fit(X=TEXTS, y=LABELS).partial_fit(X=TEXTS, y=LABELS)
+    assert model.score(X=TEXTS, y=LABELS) == model.score(texts=TEXTS, labels=LABELS) == 1
+    for method in model.predict, model.predict_proba, model.decision_function:
+        np.testing.assert_array_equal(method(X=TEXTS), method(texts=TEXTS))
+    assert TextHasher().fit(X=TEXTS).transform(X=TEXTS).shape[0] == len(TEXTS)
+    with pytest.raises(TypeError, match="pass only one"):
+        model.predict(X=TEXTS, texts=TEXTS)

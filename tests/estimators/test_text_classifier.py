@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy.optimize import nnls
 from corpora import tagged, topics
 from sklearn.exceptions import NotFittedError
 
@@ -38,6 +39,14 @@ def slow_values(train, labels, texts, tf, weighting, norm, min_count=1):
     return values * held.any(0)
 
 
+def slow_svm(X, signs, intercept, C):
+    """The squared hinge with a fixed intercept, whose dual is a bounded least-squares problem."""
+    hessian = np.outer(signs, signs) * (X @ X.T) + np.eye(len(X)) / (2 * C)
+    root = np.linalg.cholesky(hessian)
+    alpha, _ = nnls(root.T, np.linalg.solve(root, 1 - signs * intercept))
+    return X.T @ (alpha * signs)
+
+
 @pytest.mark.parametrize(
     ("classes", "tf", "weighting", "norm", "min_count"),
     [
@@ -55,10 +64,12 @@ def test_scores_are_those_of_the_defined_values(classes, tf, weighting, norm, mi
     recipe = {"tf": tf, "weighting": weighting, "norm": norm, "min_count": min_count}
     learner = LinearClassifier(tol=1e-6, C=0.5)
     fused = TextClassifier(learner, n_features=4096, **recipe).fit(train, labels)
-    learner.fit(slow_values(train, labels, train, **recipe), labels)
-    expected = learner.decision_function(slow_values(train, labels, test, **recipe))
-    np.testing.assert_allclose(fused.decision_function(test), expected, atol=2e-3)
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    signs = np.where(np.array(labels)[:, None] == np.unique(labels), 1, -1)
+    X, X_test = (slow_values(train, labels, texts, **recipe) for texts in (train, test))
+    scores = [X_test @ slow_svm(X, t, t.mean(), C=0.5) + t.mean() for t in signs.T]
+    expected = scores[1] if classes == 2 else np.transpose(scores)
+    np.testing.assert_allclose(fused.decision_function(test), expected, atol=2e-3)
     np.testing.assert_allclose(fused.predict_proba([""])[0], shares, atol=1e-5)
 
 

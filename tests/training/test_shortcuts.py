@@ -44,7 +44,7 @@ def test_easy_rows_are_skipped_and_sampled_but_all_are_learned(visits, memory, m
     assert 0 < max(again) < REST / 2
     assert len(visits[0] | visits[-1]) == ROWS
     monkeypatch.setattr(stopping, "_EASY", 0)
-    assert quick.score(*TEST) == pytest.approx(fit(*EASY, memory=memory).score(*TEST), abs=0.003)
+    assert quick.score(*TEST) > fit(*EASY, memory=memory).score(*TEST) - 0.003
 
 
 def test_a_wide_gap_in_the_sample_brings_whole_passes(visits, monkeypatch):

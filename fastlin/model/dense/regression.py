@@ -32,7 +32,7 @@ class RegressionPredictor(DensePredictor):
         return super().map(in_units, data)
 
     def probabilities(self, values: Array) -> NoReturn:
-        raise TypeError("a regressor gives numbers, not probabilities of labels; use predict")
+        raise ValueError("a regressor gives numbers, not probabilities of labels; use predict")
 
     def explain(self, text: str, k: int) -> "Explanation":
         from fastlin.model.dense.explain import score_shares

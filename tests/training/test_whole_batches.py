@@ -1,0 +1,124 @@
+"""A batch is learned whole, or not at all."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from corpora import topics
+
+from fastlin import LinearClassifier, NaiveBayes, TextClassifier, TextHasher
+from fastlin.features.statistics import Statistics
+from fastlin.features.vocabulary import Vocabulary
+from fastlin.training import incremental
+
+pytestmark = pytest.mark.kernels
+TEST = topics(500, seed=9)
+LEARNERS = [None, NaiveBayes(), LinearClassifier(solver="sgd", average=True, momentum=0.5)]
+
+
+def after_two_batches(learner):
+    classifier = TextClassifier(learner, n_features=2**16)
+    return classifier.partial_fit(*topics(300)).partial_fit(*topics(300, seed=1))
+
+
+def everything(estimator):
+    """All that it has learned, and would go on from."""
+    return pickle.dumps(estimator._fitted())
+
+
+@pytest.mark.parametrize("classes", [3, 5])
+def test_a_batch_that_diverges_changes_nothing(classes):
+    tried, spared = (after_two_batches(LinearClassifier(solver="sgd")) for _ in range(2))
+    with pytest.raises(ValueError, match="diverged"):
+        tried.set_params(estimator__learning_rate=1e30).partial_fit(*topics(300, classes, seed=2))
+    assert everything(tried) == everything(spared)
+    tried.set_params(estimator__learning_rate="auto")
+    for each in tried, spared:
+        each.partial_fit(*topics(300, seed=3))
+    assert everything(tried) == everything(spared)
+
+
+def interrupt_once(monkeypatch, owner, name):
+    original = getattr(owner, name)
+
+    def interrupted(*arguments, **keywords):
+        monkeypatch.setattr(owner, name, original)
+        original(*arguments, **keywords)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(owner, name, interrupted)
+
+
+@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+@pytest.mark.parametrize("classes", [3, 5])
+@pytest.mark.parametrize(
+    ("owner", "step", "learned"),
+    [
+        (incremental, "_with_room", False),
+        (incremental.Problem, "learn", False),
+        (incremental, "calibrate", False),
+        (Statistics, "updated", True),
+        (Vocabulary, "extended", True),
+    ],
+)
+def test_an_interrupted_batch(owner, step, learned, classes, learner, monkeypatch):
+    batch = topics(2000, classes, seed=2)
+    stopped, other = after_two_batches(learner), after_two_batches(learner)
+    if learned:
+        other.partial_fit(*batch)
+    interrupt_once(monkeypatch, owner, step)
+    with pytest.raises(KeyboardInterrupt):
+        stopped.partial_fit(*batch)
+    assert everything(stopped) == everything(other)
+    for each in stopped, other:
+        each.partial_fit(*topics(300, seed=3))
+    assert everything(stopped) == everything(other)
+
+
+@pytest.mark.parametrize("learner", LEARNERS, ids=repr)
+def test_rows_of_no_weight_change_nothing(learner):
+    classifier = after_two_batches(learner)
+    before = everything(classifier)
+    classifier.partial_fit(*topics(300, 5, seed=2), sample_weight=np.zeros(300))
+    assert everything(classifier) == before
+
+
+def test_nor_do_they_shrink_the_weights_of_a_matrix():
+    X, y = TextHasher(n_features=2**10).transform(TEST[0]), TEST[1]
+    classifier = LinearClassifier().partial_fit(X, y)
+    before = classifier.coef_
+    np.testing.assert_array_equal(classifier.partial_fit(X, y, sample_weight=0 * X.indptr[1:]).coef_, before)
+
+
+def test_a_first_batch_that_fails_leaves_no_trace():
+    classifier = LinearClassifier(learning_rate=1e30)
+    with pytest.raises(ValueError, match="diverged"):
+        classifier.partial_fit(1e10 * np.eye(4), [0, 1, 0, 1])
+    assert vars(classifier) == vars(LinearClassifier(learning_rate=1e30))
+
+
+@pytest.mark.parametrize("saved", [False, True])
+@pytest.mark.parametrize("options", [{"average": True}, {"momentum": 0.5, "average": True}], ids=str)
+def test_what_one_solver_learned_survives_another(options, saved):
+    sgd = LinearClassifier(solver="sgd", **options)
+    classifier = after_two_batches(sgd)
+    texts = [f"fresh{row % 3} row{row}" for row in range(300)]
+    labels = [f"class{row % 3}" for row in range(300)]
+    classifier.set_params(estimator=LinearClassifier(solver="dual")).partial_fit(texts, labels)
+    if saved:
+        classifier = pickle.loads(pickle.dumps(classifier))
+    classifier.set_params(estimator=sgd).partial_fit(*topics(30, seed=3))
+    assert classifier.score(texts, labels) == 1
+
+
+def test_a_thread_that_predicts_meanwhile_sees_whole_batches():
+    batches = [topics(500, seed=seed) for seed in range(2, 10)]
+    alone, shared = after_two_batches(None), after_two_batches(None)
+    states = {alone.decision_function(TEST[0]).tobytes()}
+    states |= {alone.partial_fit(*it).decision_function(TEST[0]).tobytes() for it in batches}
+    with ThreadPoolExecutor(1) as pool:
+        learning = pool.submit(lambda: [shared.partial_fit(*batch) for batch in batches])
+        while not learning.done():
+            assert shared.decision_function(TEST[0]).tobytes() in states
+    assert everything(shared) == everything(alone)
