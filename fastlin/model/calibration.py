@@ -1,4 +1,4 @@
-"""From scores to probabilities, keeping each row's ranking. See docs/answers.md."""
+"""From scores to probabilities, keeping each row's ranking. See docs/models.md."""
 
 from typing import NamedTuple
 
