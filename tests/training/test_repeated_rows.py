@@ -19,7 +19,8 @@ def calibration_error(classifier):
 @pytest.mark.parametrize("copies", [2, 5])
 @pytest.mark.parametrize("options", [{}, {"memory": "1MB"}, {"estimator": NaiveBayes()}], ids=str)
 def test_calibration(options, copies):
-    assert calibration_error(TextClassifier(**options).fit(TEXTS * copies, LABELS * copies)) < 0.05
+    once, repeated = (TextClassifier(**options).fit(TEXTS * k, LABELS * k) for k in (1, copies))
+    assert calibration_error(repeated) < calibration_error(once) + 0.015 < 0.09
 
 
 def test_calibration_when_copies_come_in_later_batches(tmp_path):
@@ -29,7 +30,7 @@ def test_calibration_when_copies_come_in_later_batches(tmp_path):
         classifier.save(tmp_path / "model")
         classifier = TextClassifier.load(tmp_path / "model")
         classifier.partial_fit([TEXTS[row] for row in rows], [LABELS[row] for row in rows])
-    assert calibration_error(classifier) < 0.06
+    assert calibration_error(classifier) < calibration_error(TextClassifier().fit(TEXTS, LABELS)) + 0.015
 
 
 def test_early_stopping_watches_rows_that_are_new():

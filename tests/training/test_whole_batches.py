@@ -29,7 +29,7 @@ def everything(estimator):
 
 @pytest.mark.parametrize("classes", [3, 5])
 def test_a_batch_that_diverges_changes_nothing(classes):
-    tried, spared = (after_two_batches(LinearClassifier(solver="sgd")) for _ in range(2))
+    tried, spared = (after_two_batches(LinearClassifier(solver="sgd", schedule="constant")) for _ in range(2))
     with pytest.raises(ValueError, match="diverged"):
         tried.set_params(estimator__learning_rate=1e30).partial_fit(*topics(300, classes, seed=2))
     assert everything(tried) == everything(spared)
