@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fastlin.estimators.hasher import TextHasher
     from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
+    from fastlin.estimators.regressor import TextRegressor
     from fastlin.estimators.text import TextClassifier
     from fastlin.estimators.tuning import tune
     from fastlin.io.corpus import read
@@ -25,6 +26,7 @@ __all__ = [
     "Scorer",
     "TextClassifier",
     "TextHasher",
+    "TextRegressor",
     "load",
     "read",
     "tune",
@@ -38,6 +40,7 @@ _HOMES = {
     "Scorer": "model.scorer",
     "TextClassifier": "estimators.text",
     "TextHasher": "estimators.hasher",
+    "TextRegressor": "estimators.regressor",
     "load": "model.model",
     "read": "io.corpus",
     "tune": "estimators.tuning",

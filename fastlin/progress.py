@@ -12,7 +12,7 @@ _display: ContextVar[Any] = ContextVar("display", default=None)
 
 @contextmanager
 def shown(verbose: bool) -> Iterator[None]:
-    if not verbose or _display.get() or not sys.stderr.isatty():
+    if not verbose or _display.get() or not (sys.stderr and sys.stderr.isatty()):
         yield
         return
     from rich import console, progress

@@ -12,10 +12,11 @@ import typer
 import fastlin
 from fastlin.cli.convert import convert
 from fastlin.cli.learn import compress, train, tune
-from fastlin.cli.look import explain, info, measure
+from fastlin.cli.look import explain, info
 from fastlin.cli.output import say
 from fastlin.cli.score import predict
 from fastlin.cli.stdio import discard, set_up_stdio
+from fastlin.cli.validate import cv, measure
 
 app = typer.Typer(
     add_completion=False,
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in train, measure, predict, explain, tune, compress, convert, info:
+for _command in train, measure, cv, predict, explain, tune, compress, convert, info:
     app.command("test" if _command is measure else None)(_command)
 
 

@@ -1,6 +1,5 @@
 """The command that rewrites one of fastText's models in fastlin's format."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,16 +9,17 @@ from fastlin.cli.inputs import check_output, open_model
 from fastlin.cli.learn import Output
 from fastlin.cli.output import show
 from fastlin.escapes import printable
+from fastlin.io.files import name_of, size_of
 
 
 def convert(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A .bin or .ftz file.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A .bin or .ftz file.")],
     output: Output,
     as_json: Json = False,
 ) -> None:
     """Rewrite a fastText model as a fastlin file with the same answers."""
     check_output(output, model)
     open_model(model).save(output)
-    before, after = model.stat().st_size, output.stat().st_size
-    text = f"Wrote {printable(output)} ({after:,} bytes, from {before:,})."
+    before, after = size_of(model), size_of(output)
+    text = f"Wrote {printable(name_of(output))} ({after:,} bytes, from {before:,})."
     show({"bytes": after, "original_bytes": before}, as_json, text)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import Field, fields
 from inspect import Parameter, signature
-from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -13,9 +12,18 @@ import typer
 F = TypeVar("F", bound=Callable[..., None])
 
 Files = Annotated[
-    list[str], typer.Argument(metavar="FILE...", help="Files, folders or globs; - is stdin.")
+    list[str] | None, typer.Argument(metavar="FILE...", help="Files, folders or globs; - is stdin.")
 ]
-ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.")]
+ClassFiles = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--class",
+        metavar="LABEL=PATH",
+        help="In place of FILE: give all the rows of a path one label. Repeatable.",
+        rich_help_panel="Input",
+    ),
+]
+ModelFile = Annotated[str, typer.Argument(metavar="MODEL", help="A saved model.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Threads = Annotated[int | None, typer.Option("--n-jobs", help="Threads; every core by default.")]
 Scheduler = Annotated[

@@ -1,9 +1,12 @@
 """Opening what a command names, and making sure that its output is safe to write."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import typer
 
 import fastlin
 from fastlin.cli.flags import chosen
@@ -18,8 +21,33 @@ if TYPE_CHECKING:
     from fastlin.io.corpus import Corpus
 
 
-def open_corpus(files: list[str], given: dict[str, Any]) -> "Corpus":
-    return fastlin.read(files, **chosen(ReadOptions, given))
+def open_corpus(
+    files: list[str] | None,
+    given: dict[str, Any],
+    *,
+    classes: list[str] | None = None,
+    model: "fastlin.Model | None" = None,
+) -> "Corpus":
+    """Files, or the groups of `--class`. For a `model`, they are read by its text columns."""
+    if bool(files) == bool(classes):
+        raise typer.BadParameter("give either FILE..., or --class LABEL=PATH for each class")
+    corpus = fastlin.read(files or _groups(classes or []), **chosen(ReadOptions, given))
+    if model is None:
+        return corpus
+    from fastlin.model.batches import as_trained
+    from fastlin.model.model import predictor_of
+
+    return as_trained(predictor_of(model), corpus)
+
+
+def _groups(classes: list[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for each in classes:
+        label, _, path = each.partition("=")
+        if not (label.strip() and path) or "://" in label:
+            raise ValueError(f"--class takes LABEL=PATH, such as good=wiki/, not {shown(each)}")
+        groups.setdefault(label.strip(), []).append(os.path.expanduser(path))  # No shell has.
+    return groups
 
 
 def open_model(path: str | Path, n_jobs: int | None = None) -> "fastlin.Model":

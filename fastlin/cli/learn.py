@@ -1,28 +1,31 @@
 """The commands that write a model."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import contextmanager
 from dataclasses import fields, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 import fastlin
-from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, chosen, flag, typed, with_flags
+from fastlin.cli.flags import ClassFiles, Files, Json, ModelFile, Scheduler, chosen, flag, typed, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
 from fastlin.cli.output import announce_compiling, report_skipped, show, table
 from fastlin.escapes import printable
+from fastlin.io.files import name_of, size_of
 from fastlin.io.options import ReadOptions
 from fastlin.options import LEARNERS, LearnerOptions, LinearOptions, RegressorOptions, RidgeOptions, TextOptions, checked, learner_name
 
 if TYPE_CHECKING:
+    from fastlin.io.corpus import Corpus
     from fastlin.solvers.weights import History
     from fastlin.training.reading import Reader
     from fastlin.training.state import Settings
 
-Output = Annotated[Path, typer.Option("-o", "--output", metavar="MODEL", help="The file to write.")]
+_NAMED = 8  # Classes or columns in a summary.
+
+Output = Annotated[str, typer.Option("-o", "--output", metavar="MODEL", help="The file to write.")]
 Learner = Annotated[
     str | None,
     typer.Option(metavar="NAME", help=f"One of {', '.join(LEARNERS)}.", rich_help_panel="Learner"),
@@ -76,38 +79,64 @@ def chosen_settings(
     return Settings(checked(text, TextOptions), checked(learner, kind))
 
 
-def _save(
-    model: "fastlin.Model", history: "History", corpus: Any, output: Path, began: float
+def _listed(items: Sequence[Any]) -> str:
+    more = f" and {len(items) - _NAMED:,} more" if len(items) > _NAMED else ""
+    return printable(", ".join(f"{item!r:.60}" for item in items[:_NAMED])) + more
+
+
+def _what_was_read(result: dict[str, Any]) -> list[str]:
+    facts = {
+        "Text from": result["text_columns"],
+        "Labels from" if result["classes"] else "Targets from": result["label_columns"],
+    }
+    lines = [
+        f"{start} the column{'s' if len(columns) > 1 else ''} {_listed(columns)}."
+        for start, columns in facts.items()
+        if columns
+    ]
+    return [*lines, f"Classes: {_listed(result['classes'])}."] if result["classes"] else lines
+
+
+def save_trained(
+    model: "fastlin.Model", history: "History", corpus: "Corpus", output: str, began: float
 ) -> tuple[dict[str, Any], str]:
+    """Return the summary, as JSON and in words."""
+    from fastlin.io.corpus import columns_read
     from fastlin.model.model import predictor_of
 
     model.save(output)
     report_skipped(corpus)
     predictor = predictor_of(model)
-    result = {
+    columns = columns_read(corpus)
+    result: dict[str, Any] = {
         "rows": corpus.rows,
         "skipped": corpus.skipped,
+        "text_columns": columns.text,
+        "label_columns": columns.label,
         "classes": predictor.classes,
         "multilabel": predictor.multilabel,
         "features": predictor.n_features,
         "history": history,
         "seconds": time.perf_counter() - began,
-        "bytes": output.stat().st_size,
+        "bytes": size_of(output),
     }
-    return result, (
-        f"Trained on {corpus.rows:,} rows of {len(predictor.classes):,} classes in "
-        f"{result['seconds']:.1f} s, and saved {printable(output)} ({result['bytes']:,} bytes)."
+    of_classes = f" of {len(predictor.classes):,} classes" if predictor.classes else ""
+    done = (
+        f"Trained on {corpus.rows:,} rows{of_classes} in {result['seconds']:.1f} s, "
+        f"and saved {printable(name_of(output))} ({result['bytes']:,} bytes)."
     )
+    return result, "\n".join([done, *_what_was_read(result)])
 
 
 @training_flags
 def train(
-    files: Files,
     output: Output,
+    files: Files = None,
+    classes: ClassFiles = None,
     learner: Learner = None,
     regress: Regress = False,
     resume: Annotated[
-        Path | None, typer.Option(metavar="MODEL", help="Go on learning from this model.")
+        str | None, typer.Option(metavar="MODEL", help="Go on learning from this model.")
     ] = None,
     dev: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="Rows to score after each pass.")
@@ -122,13 +151,14 @@ def train(
     from fastlin.training.trainer import OnlineTrainer, fit
 
     began = time.perf_counter()
-    corpus = open_corpus(files, given)
+    earlier = None if resume is None else open_model(resume)
+    corpus = open_corpus(files, given, classes=classes, model=earlier)
     watched = open_corpus(dev, given) if dev else None
     check_output(output, corpus, watched)
-    if resume:
+    if earlier:
         if dev or scheduler:
             raise ValueError("--resume learns in one go, here; drop --dev and --scheduler")
-        trainer = OnlineTrainer.resuming(open_model(resume), history=[])
+        trainer = OnlineTrainer.resuming(earlier, history=[])
         settings = chosen_settings(learner, given, regress=regress, earlier=trainer.settings)
         trainer.partial_fit(settings, Examples(corpus))
         model, history = trainer.finish()
@@ -138,7 +168,7 @@ def train(
         with open_cluster(scheduler) as client, reader_for(client) as read:
             dev_examples = Examples(watched) if watched else None
             model, history = fit(settings, Examples(corpus), dev=dev_examples, read=read)
-    result, text = _save(model, history, corpus, output, began)
+    result, text = save_trained(model, history, corpus, output, began)
     if watched:
         report_skipped(watched)
         scores = (f"{each['dev_score']:.2%}" for each in result["history"][-20:])
@@ -152,9 +182,10 @@ def _as_flags(options: dict[str, Any]) -> str:
 
 @training_flags
 def tune(
-    files: Files,
+    files: Files = None,
+    classes: ClassFiles = None,
     output: Annotated[
-        Path | None,
+        str | None,
         typer.Option("-o", "--output", metavar="MODEL", help="Train and save the best."),
     ] = None,
     seconds: Annotated[float, typer.Option(help="The time budget.")] = 60,
@@ -169,9 +200,9 @@ def tune(
 
     announce_compiling()
     began = time.perf_counter()
-    corpus = open_corpus(files, given)
+    corpus = open_corpus(files, given, classes=classes)
     start = chosen_settings(learner, given)
-    if output:
+    if output is not None:
         check_output(output, corpus)
     best, trials = search(start, Examples(corpus), seconds)
     result = {"options": changes(best, start), "trials": trials}
@@ -180,8 +211,8 @@ def tune(
     lines = [table([("score", f"options ({len(trials)} tried)"), *rows], numbers=False), ""]
     kept = "Kept the starting options: nothing clearly beat them."
     lines.append(f"Chose: {_as_flags(changes(best, start))}" if best is not start else kept)
-    if output:
-        saved, text = _save(*fit(best, Examples(corpus)), corpus, output, began)
+    if output is not None:
+        saved, text = save_trained(*fit(best, Examples(corpus)), corpus, output, began)
         result |= saved
         lines.append(text)
     else:
@@ -203,6 +234,7 @@ def compress(
     small = full.compress(max_bytes)
     small.save(output)
     kept, features = (predictor_of(each).n_features for each in (small, full))
-    size = output.stat().st_size
-    text = f"Kept {kept:,} of {features:,} features in {printable(output)} ({size:,} bytes)."
+    size = size_of(output)
+    name = printable(name_of(output))
+    text = f"Kept {kept:,} of {features:,} features in {name} ({size:,} bytes)."
     show({"bytes": size, "features": kept}, as_json, text)

@@ -14,6 +14,7 @@ from fastlin import progress
 from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, Threads, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
 from fastlin.cli.output import report_skipped, say, show, table
+from fastlin.io.files import size_of
 from fastlin.io.options import ReadOptions
 
 _SAMPLE_BYTES = 50_000_000
@@ -65,9 +66,10 @@ def explain(
     if name := next(filter(os.path.isfile, texts or []), None):
         say(f"warning: explaining the text {name!r}; for that file, pass --sample, or - and < FILE")
     if sample:
-        classes = loaded.classes_.tolist()
+        corpus = open_corpus(sample, given, model=loaded)
+        found = loaded.top_features(_sample(corpus), top_k or _NGRAMS)
+        classes = list(found)
         wanted = classes if for_label is None else [classes[require_label(for_label, classes)]]
-        found = loaded.top_features(_sample(open_corpus(sample, given)), top_k or _NGRAMS)
         features = [{"label": k, **each._asdict()} for k in wanted for each in found[k]]
         rows = [(it["label"], f"{it['weight']:.3f}", " | ".join(it["ngrams"])) for it in features]
         show(features, as_json, table([("label", "weight", "n-grams of one bucket"), *rows], False))
@@ -93,6 +95,6 @@ def info(model: ModelFile, as_json: Json = False) -> None:
     """Describe a model."""
     from fastlin.model.model import predictor_of
 
-    facts = predictor_of(open_model(model)).describe() | {"bytes": model.stat().st_size}
+    facts = predictor_of(open_model(model)).describe() | {"bytes": size_of(model)}
     rows = [(name.replace("_", " "), _in_words(value)) for name, value in facts.items()]
     show(facts, as_json, table(rows, numbers=False))

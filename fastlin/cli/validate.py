@@ -1,15 +1,15 @@
 """The commands that measure accuracy: of a model on other rows, or of options on held-out ones."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fastlin import progress
-from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, Threads, with_flags
+from fastlin.cli.flags import ClassFiles, Files, Json, ModelFile, Scheduler, Threads, with_flags
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
 from fastlin.cli.learn import Learner, Regress, chosen_settings, training_flags
 from fastlin.cli.output import announce_compiling, report_skipped, show, table
+from fastlin.io.files import name_of
 from fastlin.io.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -69,12 +69,13 @@ def _show_evaluation(
 @with_flags(Input=[ReadOptions])
 def measure(
     model: ModelFile,
-    files: Files,
+    files: Files = None,
+    classes: ClassFiles = None,
     threshold: Threshold = None,
     precision: Precision = None,
     keep: Keep = None,
     report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")
+        str | None, typer.Option(metavar="FILE.html", help="Also write a page with plots.")
     ] = None,
     scheduler: Scheduler = None,
     n_jobs: Threads = None,
@@ -86,15 +87,15 @@ def measure(
 
     query = _query(threshold, precision, keep)
     loaded = open_model(model, n_jobs)
-    corpus = open_corpus(files, given)
-    if report and scheduler:
+    corpus = open_corpus(files, given, classes=classes, model=loaded)
+    if report is not None and scheduler:
         raise ValueError("--report is made on this machine; drop --scheduler, or test a sample")
     with progress.shown(True), open_cluster(scheduler) as client:
-        if report:
+        if report is not None:
             from fastlin.evaluation.report import write_report
 
             check_output(report, corpus, model)
-            evaluation = write_report(loaded, corpus, report, title=model.name, query=query)
+            evaluation = write_report(loaded, corpus, report, name_of(model, short=True), query)
         elif client:
             from fastlin.cluster import evaluate_on
 
@@ -106,7 +107,8 @@ def measure(
 
 @training_flags
 def cv(
-    files: Files,
+    files: Files = None,
+    classes: ClassFiles = None,
     folds: Annotated[int, typer.Option(min=2, max=1000, help="How many parts to cut.")] = 5,
     mistakes: Annotated[
         str | None,
@@ -131,9 +133,9 @@ def cv(
     announce_compiling()
     query = _query(threshold, precision, keep)
     settings = chosen_settings(learner, given, regress=regress)
-    corpus = open_corpus(files, given)
-    if mistakes:
-        check_output(Path(mistakes), corpus)
+    corpus = open_corpus(files, given, classes=classes)
+    if mistakes is not None:
+        check_output(mistakes, corpus)
         check_listing(corpus, mistakes)
     worst = Mistakes() if mistakes else None
     with open_cluster(scheduler) as client, reader_for(client) as read:

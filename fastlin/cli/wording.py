@@ -16,7 +16,7 @@ def options_as_flags(message: str) -> str:
     >>> print(options_as_flags("pass `text=['title', 'main text']`, or raise `memory`"))
     pass --text title --text 'main text', or raise --memory
     """
-    return _OPTION.sub(_as_flag, message)
+    return _OPTION.sub(_as_flag, message.replace("`TextRegressor`", "`regress`"))
 
 
 @cache

@@ -41,12 +41,13 @@ def refuse_pipes(corpus: Corpus) -> None:
             raise ValueError(f"workers can't read {name}; pass a path or a URL that they can open")
 
 
-def bundles(tasks: Tasks, corpus: Corpus) -> list[Corpus]:
+def bundles(tasks: Tasks, corpus: Corpus, numeric: bool) -> list[Corpus]:
+    """A regressor's targets, which are `numeric`, have no type to settle."""
     refuse_pipes(corpus)
     sources = [source.absolute() for source in sources_of(corpus)]
     options = options_of(corpus)
     peek = partial(_label_type, Corpus(sources, options))
-    label_type = tasks.submit("peek", tasks.worker(0), peek).future.result()
+    label_type = None if numeric else tasks.submit("peek", tasks.worker(0), peek).future.result()
     *starts, total = accumulate((source.size() or 0 for source in sources), initial=0)
     size = min(_BUNDLE_BYTES, total // (_TASKS_PER_THREAD * len(tasks.threads)) + 1)
     runs = groupby(zip(starts, sources, strict=True), lambda pair: pair[0] // size)

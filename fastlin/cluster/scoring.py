@@ -1,13 +1,15 @@
 """Testing and scoring shards on the workers, which each get the model once."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 from fastlin import progress
 from fastlin.cluster.bundles import Counts, bundles, record, refuse_pipes
 from fastlin.cluster.tasks import Tasks
-from fastlin.evaluation.metrics import Evaluation, count_corpus
+from fastlin.evaluation.metrics import AnyEvaluation, count_corpus, new_evaluation
+from fastlin.evaluation.thresholds import ThresholdQuery
 from fastlin.io.corpus import Corpus, disk_size
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.jobs.plan import Job, prepare_outputs
@@ -15,37 +17,38 @@ from fastlin.io.jobs.shards import OnBatch, ScoreBatch, Summary, run_job
 from fastlin.model.model import Model, predictor_of
 
 
-def _count(corpus: Corpus, model: Model) -> tuple[Evaluation, Counts]:
+def _count(corpus: Corpus, query: ThresholdQuery | None, model: Model) -> tuple[AnyEvaluation, Counts]:
     corpus = copy.copy(corpus)
-    return count_corpus(model, corpus), Counts.of(corpus)
+    return count_corpus(model, corpus, query=query), Counts.of(corpus)
 
 
-def evaluate(client: object, model: Model, corpus: Corpus) -> Evaluation:
+def evaluate(client: object, model: Model, corpus: Corpus, query: ThresholdQuery | None) -> AnyEvaluation:
+    predictor = predictor_of(model)
+    evaluation = new_evaluation(predictor.classes, predictor.multilabel, query)
     with Tasks(client) as tasks, progress.reading("Testing", disk_size(corpus)) as advance:
-        shared = tasks.share(Model(predictor_of(model).with_threads(1)))
-        parts = bundles(tasks, corpus)
+        shared = tasks.share(Model(predictor.with_threads(1)))
+        parts = bundles(tasks, corpus, numeric=not predictor.classes)
         futures = [
-            tasks.submit("test", tasks.worker(k), partial(_count, part), shared).future
+            tasks.submit("test", tasks.worker(k), partial(_count, part, query), shared).future
             for k, part in enumerate(parts)
         ]
         results = tasks.collect(
             futures, lambda k, it: advance(it[0].rows, disk_size(parts[k]) or 0)
         )
-    evaluation = Evaluation(predictor_of(model).classes)
     for counted, _ in results:
         evaluation.merge(counted)
     record(corpus, [counts for _, counts in results])
     return evaluation
 
 
-def _run_job(job: Job, score_batch: ScoreBatch) -> Summary:
+def _run_job(work: Callable[..., Any], job: Job, score_batch: ScoreBatch) -> Any:
     """Reading changes a corpus's counts, and Dask may run a task again with the same job."""
-    return run_job(job._replace(corpus=copy.copy(job.corpus)), score_batch)
+    return work(job._replace(corpus=copy.copy(job.corpus)), score_batch)
 
 
 def run(
-    client: object, on_batch: OnBatch | None, jobs: Sequence[Job], score_batch: ScoreBatch
-) -> list[Summary]:
+    client: object, on_batch: OnBatch | None, work: Callable[..., Any], jobs: Sequence[Job], score_batch: ScoreBatch
+) -> list[Any]:
     for job in jobs:
         refuse_pipes(job.corpus)
         if filesystem_of(job.path).is_pipe(job.path):
@@ -53,14 +56,14 @@ def run(
     if not jobs:
         return []
 
-    def on_finished(k: int, summary: Summary) -> None:
+    def on_finished(k: int, summary: Any) -> None:
         if on_batch:
             on_batch(summary.rows, disk_size(jobs[k].corpus) or 0)
 
     with Tasks(client) as tasks:
         shared = tasks.share(score_batch)
         futures = [
-            tasks.submit("score", tasks.worker(k), partial(_run_job, job), shared).future
+            tasks.submit("score", tasks.worker(k), partial(_run_job, work, job), shared).future
             for k, job in enumerate(jobs)
         ]
         summaries = tasks.collect(futures, on_finished)

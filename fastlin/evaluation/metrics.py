@@ -14,7 +14,7 @@ from fastlin.evaluation.regression import RegressionEvaluation, estimate
 from fastlin.evaluation.thresholds import ThresholdCounts, ThresholdQuery
 from fastlin.io.corpus import Corpus, batches, disk_size
 from fastlin.kernels.numbers import Array
-from fastlin.model.batches import scorable
+from fastlin.model.batches import as_trained, scorable
 from fastlin.model.model import Model, predictor_of
 from fastlin.model.predictor import Predictor, Scores
 from fastlin.model.ranking import true_cells
@@ -153,7 +153,10 @@ def evaluate(model: Model, data: Any, labels: Any = None, weights: Any = None) -
     if isinstance(data, Corpus):
         if labels is not None or weights is not None:
             raise TypeError("a corpus brings its own labels, and takes no sample_weight")
-        return count_corpus(model, data).finish()
+        corpus = as_trained(predictor_of(model), data)
+        evaluation = count_corpus(model, corpus)
+        data.rows, data.skipped, data.problems = corpus.rows, corpus.skipped, corpus.problems
+        return evaluation.finish()
     predictor = predictor_of(model)
     evaluation = new_evaluation(predictor.classes, predictor.multilabel)
     evaluation.add(_compare(predictor, data, labels), weights)

@@ -53,3 +53,11 @@ def with_class(batch: Batch, label: str | int) -> Batch:
     else:
         one = arrays.to_arrow(np.array([label], bool if isinstance(label, bool) else np.int64))
     return batch._replace(labels=one.take(arrays.to_arrow(np.zeros(batch.rows, np.int32))))
+
+
+def class_target(label: Any) -> float:
+    """For a regressor, a group's label is the target of all its rows."""
+    try:
+        return float(label)
+    except ValueError:
+        raise ValueError(f"a regressor needs a number for each group, not {label!r}") from None

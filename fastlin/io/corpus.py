@@ -8,11 +8,13 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from fastlin.io import arrays
+from fastlin.io.arrays import Ints
 from fastlin.io.batch import Batch, ColumnsRead, Faults, Parsed, Request
-from fastlin.io.classes import class_sources, with_class
+from fastlin.io.classes import class_sources, class_target, with_class
 from fastlin.io.options import LABEL_PREFIX, Column, ModelReadOptions, ReadOptions, listed
 from fastlin.io.readers.cleaning import Cleaner
 from fastlin.io.readers.documents import read_documents
@@ -37,6 +39,7 @@ __all__ = [
     "columns_read",
     "disk_size",
     "options_of",
+    "placed_batches",
     "read",
     "shards",
     "sources_of",
@@ -214,9 +217,12 @@ def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
 
 
 def batches(
-    corpus: Corpus, *, labelled: bool | None, columns: bool = False
+    corpus: Corpus, *, labelled: bool | None, columns: bool = False, numeric: bool = False
 ) -> Generator[Batch, None, None]:
-    """Read every file. A batch is never empty, except to show the `columns` of an empty file."""
+    """Read every file. A batch is never empty, except to show the `columns` of an empty file.
+
+    With `numeric` set, the labels are a regressor's targets.
+    """
     pipes = [it for it in corpus._sources if it.is_pipe()]
     if pipes and corpus._was_read:
         raise ValueError(f"{shown(pipes[0].path)} can be read only once; save it to a file first")
@@ -224,11 +230,11 @@ def batches(
     corpus.rows = corpus.skipped = 0
     corpus.problems = []
     corpus._columns = None
-    found = _read(corpus, labelled, columns)
+    found = _read(corpus, labelled, columns, numeric)
     consumed = 0
     # A thread that waits on a pipe can't be stopped, and would keep the process from ending.
     with closing(found if pipes else ahead(found)) as found:
-        for batch, skipped, problems in found:
+        for batch, skipped, problems, *_ in found:
             corpus.rows += batch.rows
             corpus.skipped += skipped
             corpus.problems += problems[: MAX_PROBLEMS - len(corpus.problems)]
@@ -242,11 +248,25 @@ class _Cleaned(NamedTuple):
     batch: Batch
     skipped: int
     problems: list[str]
+    file: str
+    parsed: Parsed  # With the faults of all its bad rows.
 
 
-def _read(corpus: Corpus, labelled: bool | None, columns: bool) -> Generator[_Cleaned, None, None]:
+def placed_batches(corpus: Corpus, numeric: bool) -> Iterator[tuple[Batch, list[str], Ints]]:
+    """The batches of a labelled reading again, with each row's file and its number there."""
+    again = Corpus(corpus._sources, corpus._options, corpus._label_type)
+    for batch, _, _, file, parsed in _read(again, labelled=True, columns=False, numeric=numeric):
+        numbers = parsed.numbers[~np.isin(parsed.numbers, list(parsed.faults))]
+        if parsed.names:  # Each row is a file of its own.
+            files = [f"{file.rstrip('/')}/{parsed.names[number]}" for number in numbers.tolist()]
+            yield batch, files, np.ones(batch.rows, np.int64)
+        else:
+            yield batch, [file] * batch.rows, numbers
+
+
+def _read(corpus: Corpus, labelled: bool | None, columns: bool, numeric: bool) -> Generator[_Cleaned, None, None]:
     options = corpus._options
-    cleaner = Cleaner(options, corpus._label_type)
+    cleaner = Cleaner(options, pa.float64() if numeric else corpus._label_type)
     checks = LabelChecks(options)
     request = Request(options, labelled, columns, partial(_note_columns, corpus))
     for source, parts in _parsed(corpus._sources, request):
@@ -257,12 +277,13 @@ def _read(corpus: Corpus, labelled: bool | None, columns: bool) -> Generator[_Cl
             problems = _problems(parsed, faults, file)
             if problems and not options.skip_bad_rows:
                 raise ValueError(f"{problems[0]}, or pass `skip_bad_rows=True`")
-            checks.add(parsed, file)
+            if not numeric:
+                checks.add(parsed, file)
             if source.label is not None and labelled is not False:
-                batch = with_class(batch, source.label)
+                batch = with_class(batch, class_target(source.label) if numeric else source.label)
             batch = batch._replace(consumed=parsed.position - position)
             position = parsed.position
-            yield _Cleaned(batch, len(faults), problems)
+            yield _Cleaned(batch, len(faults), problems, file, parsed)
     checks.warn()
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -49,11 +49,26 @@ def _fill(form: Callable[[int], str], ranked: Ranked, labels: list[str], is_labe
     return "".join(map(cache(form), ranked.counts.tolist())) % tuple(fields.tolist())
 
 
+def _with_scores(lines: str, scores: Array, as_json: bool) -> str:
+    """Labels are escaped, so the only line breaks are those that end rows."""
+    form = lines.replace("%", "%%")
+    form = form.replace("}\n", ', "score": %r}\n') if as_json else form.replace("\n", "\t%.6f\n")
+    return form % tuple(scores.tolist())
+
+
 class Answers:
-    """With a label to `keep`, the threshold chooses rows; without, it chooses labels."""
+    """With a label to `keep`, the threshold chooses rows; without, it chooses labels.
+
+    The probability of a label to `score` is added to every row.
+    """
 
     def __init__(
-        self, model: Model, top_k: int | None, threshold: float | None, keep: str | None
+        self,
+        model: Model,
+        top_k: int | None = None,
+        threshold: float | None = None,
+        keep: str | None = None,
+        score: str | None = None,
     ) -> None:
         check_threshold(threshold or 0)
         predictor = predictor_of(model)
@@ -62,26 +77,39 @@ class Answers:
         self._threshold = threshold
         self._classes = predictor.classes
         self._keep = None if keep is None else require_label(keep, self._classes)
+        self._score = None if score is None else require_label(score, self._classes)
         self._lists = predictor.multilabel or top_k is not None
         most_labels = top_k or (len(self._classes) if predictor.multilabel else 1)
         longest = max(len(str(label).encode(errors="replace")) for label in self._classes)
         self.row_bytes = min(most_labels, len(self._classes)) * (longest + _ANSWER_BYTES)
 
-    def _map(self, function: Callable[[Ranked, Array], R], batch: Batch) -> Iterator[R]:
-        """`function` of some rows' labels and probabilities at a time, on threads."""
+    def _map(self, function: Callable[[Array], R], batch: Batch) -> Iterator[R]:
+        """`function` of some rows' probabilities at a time, on threads."""
         predictor = predictor_of(self._model)
-        threshold = self._threshold if self._keep is None else None
 
         def finish(scores: Scores) -> R:
-            probabilities = predictor.probabilities(scores.values)
-            return function(answer(predictor, probabilities, self._top_k, threshold), probabilities)
+            return function(predictor.probabilities(scores.values))
 
         for data, _ in scorable(predictor, batch):
             yield from predictor.map(finish, data)
 
+    def _ranked(self, probabilities: Array) -> Ranked:
+        threshold = self._threshold if self._keep is None else None
+        return answer(predictor_of(self._model), probabilities, self._top_k, threshold)
+
+    def keep_scores(self, batch: Batch) -> Array:
+        return np.concatenate(list(self._map(lambda each: each[:, self._keep].copy(), batch)))
+
     def lines(self, batch: Batch, as_json: bool) -> str:
         format_rows = self._json_lines if as_json else self._plain_lines
-        return "".join(self._map(lambda ranked, _: format_rows(ranked), batch))
+
+        def formatted(probabilities: Array) -> str:
+            lines = format_rows(self._ranked(probabilities))
+            if self._score is None:
+                return lines
+            return _with_scores(lines, probabilities[:, self._score], as_json)
+
+        return "".join(self._map(formatted, batch))
 
     @cached_property
     def _printable(self) -> list[str]:
@@ -101,21 +129,27 @@ class Answers:
         return _fill(form, ranked, self._quoted, labels_first)
 
     def __call__(self, batch: Batch) -> Scored:
-        found = self._map(lambda ranked, each: (ranked, each[:, self._keep or 0].copy()), batch)
-        parts, keep_parts = zip(*found, strict=True)
-        counts, classes, probabilities = Ranked.joined(parts)
-        answers = [pa.array(self._classes).take(classes), pa.array(probabilities)]
-        ends = pointers(counts)
-        if self._lists:
-            names = "predicted_labels", "probabilities"
-            answers = [pa.ListArray.from_arrays(ends.astype(np.int32), each) for each in answers]
-        else:
-            names = "predicted_label", "probability"
-            answers = [each.take(pa.array(ends[:-1], mask=counts == 0)) for each in answers]
-        columns = dict(zip(names, answers, strict=True))
+        chosen = [self._keep or 0, self._score or 0]
+        found = self._map(lambda each: (self._ranked(each), each[:, chosen]), batch)
+        rankings, parts = zip(*found, strict=True)
+        keep_scores, scores = np.concatenate(parts).T
+        columns = self._label_columns(Ranked.joined(rankings))
+        if self._keep is not None:
+            columns["keep_probability"] = pa.array(keep_scores)
+        if self._score is not None:
+            columns["score"] = pa.array(scores)
         if self._keep is None:
-            return Scored(columns, None)
-        kept = np.concatenate(keep_parts)
+            return Scored(columns)
         usual = predictor_of(self._model).decision.threshold
-        wanted = kept >= (usual if self._threshold is None else self._threshold)
-        return Scored(columns | {"keep_probability": pa.array(kept)}, wanted)
+        threshold = usual if self._threshold is None else self._threshold
+        return Scored(columns, keep_scores >= threshold, keep_scores)
+
+    def _label_columns(self, ranked: Ranked) -> dict[str, pa.Array]:
+        labels = pa.array(self._classes).take(ranked.classes)
+        probabilities = pa.array(ranked.probabilities)
+        ends = pointers(ranked.counts)
+        if self._lists:
+            as_lists = partial(pa.ListArray.from_arrays, ends.astype(np.int32))
+            return {"predicted_labels": as_lists(labels), "probabilities": as_lists(probabilities)}
+        firsts = pa.array(ends[:-1], mask=ranked.counts == 0)
+        return {"predicted_label": labels.take(firsts), "probability": probabilities.take(firsts)}

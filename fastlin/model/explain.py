@@ -26,7 +26,7 @@ class Explanation:
     """
 
     label: Any
-    probability: float
+    probability: float | None  # A regressor gives neither of these.
     score: float
     intercept: float
     shares: dict[str, float]
@@ -34,6 +34,8 @@ class Explanation:
     _listed: int = field(default=10, repr=False)  # The n-grams to show; the rest are summed.
 
     def _heading(self) -> str:
+        if self.probability is None:
+            return f"score {self.score:.6g}"
         return (
             f"{printable(self.label)}: probability {self.probability:.3f}, score {self.score:+.3f}"
         )

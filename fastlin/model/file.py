@@ -23,6 +23,7 @@ def _unpack_fasttext(header: Header, tensors: Tensors, n_jobs: int | None) -> Pr
 # Kernels trust a model, so each of these checks all that it unpacks.
 _KINDS: dict[str, Callable[[Header, Tensors, int | None], Predictor]] = {
     "dense": DensePredictor.unpack,
+    "regression": RegressionPredictor.unpack,
     "fasttext": _unpack_fasttext,
 }
 _SIGNS_OF_DAMAGE = (
@@ -65,7 +66,8 @@ def _read_fastlin(file: LocalFile, n_jobs: int | None) -> Predictor:
 
 
 def _read_fasttext(opened: BinaryIO, name: str, n_jobs: int | None) -> Predictor:
-    from fastlin.model.fasttext.folding import fold
+    from fastlin.model.dense.regression import RegressionPredictor
+from fastlin.model.fasttext.folding import fold
     from fastlin.model.fasttext.predictor import FastTextPredictor
     from fastlin.model.fasttext.reader import UnsupportedError, read_stored
 

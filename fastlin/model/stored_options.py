@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlin.io.options import ReadOptions
 from fastlin.options import checked
 
 
@@ -35,3 +36,9 @@ def restored_options(kind: Any, stored: dict[str, Any]) -> Any:
 
     known = stored.keys() & {each.name for each in fields(kind)}  # A later release may add some.
     return checked(kind(**{name: typed(name, stored[name]) for name in known}), kind)
+
+
+def stored_text_columns(header: dict[str, Any]) -> tuple[str | int, ...]:
+    columns = list(header.get("text_columns", []))
+    checked(ReadOptions(text=columns or None), ReadOptions)
+    return tuple(columns)

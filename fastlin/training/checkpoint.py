@@ -46,6 +46,7 @@ def to_model(state: TrainingState, settings: Settings, resumable: bool = True) -
         scale=state.scale,
         table=state.weights.table,
         target=state.target,
+        text_columns=state.text_columns,
         checkpoint=Checkpoint(_arrays(state), _numbers(state)) if resumable else Checkpoint({}, {}),
     )
 
@@ -149,6 +150,7 @@ def from_model(model: ModelState, history: History) -> TrainingState:
         # Weights that were learned beside a free intercept would be wrong beside a fixed one.
         fixes_intercept=bool(numbers.get("fixes_intercept")),
         target=model.target,
+        text_columns=model.text_columns,
         calibration=model.calibration,
         held_out=_held_out(model, stored),
         seen=Sketch.of(stored.take_any_length("seen", np.uint32)),

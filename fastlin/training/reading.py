@@ -16,7 +16,7 @@ from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.targets import HALVES, TargetScale
 from fastlin.features.statistics import document_frequencies
 from fastlin.features.vocabulary import Renumber
-from fastlin.io.corpus import Corpus
+from fastlin.io.corpus import Corpus, columns_read, options_of
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 from fastlin.options import LearnerOptions, LinearOptions, RidgeOptions, TextOptions
@@ -63,6 +63,8 @@ def read_examples(
         data = _with_targets(dataset, builder, earlier)
     else:
         data = _with_classes(dataset, builder, earlier, coming_classes)
+    if isinstance(examples.data, Corpus):
+        data = replace(data, text_columns=_unusual_text_columns(examples.data))
     if text.min_count > 1:
         data = without_rare_features(data, text.min_count, earlier)
     _check_size(text, learner, data, earlier)
@@ -72,6 +74,13 @@ def read_examples(
     if isinstance(examples.data, Corpus) and not (earlier or data.multilabel or data.is_matrix):
         _warn_of_strays(builder.classes.names, builder.sizes.by_class)
     return data
+
+
+def _unusual_text_columns(corpus: Corpus) -> tuple[str | int, ...]:
+    """Nothing for what any reading would find, so that a file's format leaves no mark."""
+    columns = columns_read(corpus).text
+    unnamed = not options_of(corpus).text and all(isinstance(each, int) for each in columns)
+    return () if unnamed or [str(each).lower() for each in columns] == ["text"] else tuple(columns)
 
 
 def _with_classes(

@@ -37,6 +37,7 @@ class TrainingSet:
     is_matrix: bool
     target: TargetScale | None = None  # Only for regression.
     target_varies: bool = False
+    text_columns: tuple[str | int, ...] = ()
 
     @property
     def layout(self) -> Layout:
@@ -62,6 +63,7 @@ class TrainingState:
     weights: Weights
     fixes_intercept: bool  # See `problem.fixed_intercept`.
     target: TargetScale | None = None
+    text_columns: tuple[str | int, ...] = ()
     calibration: Calibration = field(default_factory=Calibration)
     held_out: HeldOut | None = None
     seen: Sketch = field(default_factory=lambda: Sketch(np.zeros(0, np.uint32)))
@@ -83,6 +85,7 @@ class TrainingState:
             weights=Weights.zeros(data.vocabulary.size, data.layout),
             fixes_intercept=not data.is_matrix,
             target=data.target,
+            text_columns=data.text_columns,
         )
 
     @property

@@ -357,6 +357,22 @@ def test_models_and_the_predict_command(s3, model):
         fastlin.load("s3://bucket/m.fastlin")
 
 
+def test_the_other_commands(s3):
+    def fastlin_(*words):
+        result = CliRunner().invoke(app, [*words, "--json"], catch_exceptions=False)
+        return json.loads(result.stdout)
+
+    put("a.jsonl", JSONL)
+    rows, first, second = (f"s3://bucket/{name}" for name in ("a.jsonl", "first", "second"))
+    trained = fastlin_("train", rows, "-o", first, "--learner", "naive-bayes")
+    assert trained["bytes"] == fastlin_("info", first)["bytes"] == len(stored()["first"])
+    assert fastlin_("train", rows, "--resume", first, "-o", second)["rows"] == 3000
+    assert fastlin_("compress", second, "-o", first)["bytes"] == len(stored()["first"])
+    fastlin_("test", second, rows, "--report", "s3://bucket/report.html")
+    assert b"second" in stored()["report.html"]
+    assert os.listdir() == []
+
+
 @pytest.mark.parametrize("lacks", [None, "gives_ranges", "gives_length"])
 def test_web_servers_of_every_ability(web, lacks):
     if lacks:

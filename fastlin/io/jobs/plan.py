@@ -10,6 +10,7 @@ from fastlin.io.compression import CODECS
 from fastlin.io.corpus import Corpus, options_of, shards, sources_of
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.filesystems.paths import is_url, shown
+from fastlin.io.jobs.fraction import Cutoff
 from fastlin.io.jobs.records import Record, record_for
 from fastlin.io.options import OUTPUT_FORMATS, WriteOptions
 from fastlin.io.readers.formats import format_of
@@ -28,6 +29,8 @@ class Job(NamedTuple):
     format: OutputFormat
     input_sizes: list[int | None]  # As the run began.
     record: Record | None = None  # Only a folder's shards have one.
+    number: int = 0  # Its place among the run's jobs.
+    cutoff: Cutoff | None = None  # If the run keeps a fraction of the rows.
 
 
 def plan_jobs(corpus: Corpus, output: str, options: WriteOptions, fingerprint: str) -> list[Job]:
@@ -39,7 +42,7 @@ def plan_jobs(corpus: Corpus, output: str, options: WriteOptions, fingerprint: s
         jobs = [_shard_job(shard, folder, options, fingerprint) for shard in shards(corpus)]
     if output != STDOUT:
         _refuse_overlap(sources_of(corpus), jobs)
-    return jobs
+    return [job._replace(number=number) for number, job in enumerate(jobs)]
 
 
 def _names_one_file(output: str) -> bool:
@@ -71,6 +74,22 @@ def _file_job(corpus: Corpus, output: str, options: WriteOptions) -> Job:
         raise ValueError(f"{shown(output)}: Parquet compresses itself; end the name in .parquet")
     output_format = _output_format(corpus, input_format, path, format, options)
     return Job(corpus, path, output_format, [source.size() for source in sources_of(corpus)])
+
+
+def named_format(output: str) -> OutputFormat:
+    """How to write a table that has no input to take after, by its name alone."""
+    name = parse_name(output)
+    if name.format not in OUTPUT_FORMATS or (name.format == "parquet" and name.compression):
+        raise ValueError(f"{shown(output)}: end the name in .csv, .tsv, .jsonl or .parquet")
+    return OutputFormat(
+        name=str(name.format),
+        codec=CODECS.get(name.compression.lower()),
+        options=WriteOptions(),
+        quoted=False,
+        fixed_columns=True,
+        spill_folder=None,
+        input_name="the input",
+    )
 
 
 def _shard_job(shard: Corpus, folder: str, options: WriteOptions, fingerprint: str) -> Job:

@@ -20,20 +20,35 @@ class Record(NamedTuple):
     path: str
     key: str  # A digest of all that shapes the shard.
 
-    def save(self, shard: Status, summary: Any) -> None:
+    def save(self, shard: Status | None, summary: Any) -> None:
         with filesystem_of(self.path).writing(self.path) as file:
-            file.write(json.dumps([self.key, [shard.size, shard.version], summary]).encode())
+            file.write(json.dumps([self.key, _stamp(shard), summary]).encode())
 
-    def load(self, shard_path: str) -> Any:
+    def load(self, shard_path: str | None) -> Any:
         """The saved summary, or None if there is none, or the key or the shard has changed."""
         filesystem = filesystem_of(self.path)
         with suppress(OSError, ValueError, TypeError):
             with filesystem.stream(self.path) as file:
                 key, stamp, summary = json.loads(file.read(_MAX_BYTES))
-            shard = filesystem.status(shard_path)
-            if key == self.key and stamp == [shard.size, shard.version]:
+            shard = filesystem.status(shard_path) if shard_path else None
+            if key == self.key and stamp == _stamp(shard):
                 return summary
         return None
+
+    def also_shaped_by(self, settings: object) -> "Record":
+        return self._replace(key=_digest((self.key, settings)))
+
+
+def _stamp(shard: Status | None) -> list[Any] | None:
+    return [shard.size, shard.version] if shard else None
+
+
+def record_of_run(records: list[Record | None], folder: str) -> Record | None:
+    """One for what follows from all the inputs together, if each has a record."""
+    keys = [record.key for record in records if record]
+    if len(keys) < len(records):
+        return None
+    return Record(filesystem_of(folder).join(folder, ".fastlin/run"), _digest(keys))
 
 
 def record_for(source: Source, folder: str, shard_name: str, settings: object) -> Record | None:

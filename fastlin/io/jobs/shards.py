@@ -8,14 +8,17 @@ import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import BinaryIO, NamedTuple
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
 
 from fastlin.io import arrays
 from fastlin.io.batch import Batch
 from fastlin.io.corpus import MAX_PROBLEMS, Corpus, ahead, batches, disk_size, sources_of
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.filesystems.local import status_from
-from fastlin.io.filesystems.paths import as_path, is_url
+from fastlin.io.filesystems.paths import as_path, is_url, shown
+from fastlin.io.jobs.fraction import Cutoff, Quantiles
+from fastlin.io.jobs.records import record_of_run
 from fastlin.io.jobs.plan import STDOUT, Job, plan_jobs, prepare_outputs
 from fastlin.io.options import WriteOptions
 from fastlin.io.writers.formats import write_rows
@@ -38,19 +41,22 @@ class Summary(NamedTuple):
     problems: list[str]
     written: int
     reused: int
+    threshold: float | None = None  # The one that was found, to keep a fraction.
 
 
-# It may have an attribute `row_bytes`: the most that its scores add to a row.
+# It may have an attribute `row_bytes`: the most that its scores add to a row. To keep a fraction it
+# needs a method `keep_scores`, which gives just those of `Scored`.
 ScoreBatch = Callable[[Batch], Scored]
 # It is told how many rows were scored, and their bytes on disk.
 OnBatch = Callable[[int, int], object]
-Runner = Callable[[Sequence[Job], ScoreBatch], Iterable[Summary]]
+# It calls a function on each job and a `ScoreBatch`, and gives the results in order. Each has `rows`.
+Runner = Callable[[Callable[..., Any], Sequence[Job], ScoreBatch], list[Any]]
 
 
 def run_here(
-    jobs: Sequence[Job], score_batch: ScoreBatch, on_batch: OnBatch | None = None
-) -> list[Summary]:
-    return [run_job(job, score_batch, on_batch) for job in jobs]
+    on_batch: OnBatch | None, work: Callable[..., Any], jobs: Sequence[Job], score_batch: ScoreBatch
+) -> list[Any]:
+    return [work(job, score_batch, on_batch) for job in jobs]
 
 
 def score_shards(
@@ -61,15 +67,23 @@ def score_shards(
     fingerprint: str,
     on_batch: OnBatch | None = None,
     run: Runner | None = None,
+    keep_fraction: float | None = None,
 ) -> Summary:
     """Write the rows with their scores: to one file, to `"-"`, or to a folder, a shard for each.
 
     `fingerprint` stands for what `score_batch` does. A folder's shard is left as it is if the same
-    input, options and fingerprint made it.
+    input, options and fingerprint made it. To keep a fraction, every row is scored once beforehand.
     """
     output = as_path(output)
     jobs = plan_jobs(corpus, output, checked(options, WriteOptions), fingerprint)
+    run = run or partial(run_here, on_batch)
+    cutoff = None
+    if keep_fraction is not None:
+        _refuse_pipes(corpus)
     prepare_outputs(jobs)
+    if keep_fraction is not None:
+        cutoff = _find_cutoff(jobs, output, score_batch, keep_fraction, run)
+        jobs = [_with_cutoff(job, cutoff) for job in jobs]
     reused, to_do = [], []
     earlier = imap(_earlier_summary, jobs, _REMOTE_LOOKUPS if is_url(output) else 1)
     for job, summary in zip(jobs, earlier, strict=True):
@@ -81,8 +95,56 @@ def score_shards(
             to_do.append(job)
     if to_do and output != STDOUT:
         filesystem_of(output).check_writable(to_do[0].path)
-    written = run(to_do, score_batch) if run else run_here(to_do, score_batch, on_batch)
-    return _total([*reused, *written])
+    written = run(run_job, to_do, score_batch)
+    return _total([*reused, *written])._replace(threshold=cutoff.score if cutoff else None)
+
+
+def _refuse_pipes(corpus: Corpus) -> None:
+    if pipe := next((source for source in sources_of(corpus) if source.is_pipe()), None):
+        raise ValueError(
+            f"`keep_fraction` reads its input twice, and {shown(pipe.path)} can be read only once; "
+            "save it to a file, or find a threshold on a sample and pass `threshold`"
+        )
+
+
+def _find_cutoff(
+    jobs: list[Job], output: str, score_batch: ScoreBatch, fraction: float, run: Runner
+) -> Cutoff:
+    """A folder keeps it, so that a rerun needn't score the finished shards again."""
+    if output != STDOUT:
+        filesystem_of(output).check_writable(jobs[0].path)
+    record = record_of_run([job.record for job in jobs], filesystem_of(output).absolute(output))
+    record = record and record.also_shaped_by(fraction)
+    if record and (saved := record.load(None)):
+        return Cutoff(*saved)
+    ranked = run(rank_job, jobs, score_batch)
+    cutoff = Quantiles.joined(each.quantiles for each in ranked).cutoff(fraction)
+    if record:
+        record.save(None, cutoff)
+    return cutoff
+
+
+def _with_cutoff(job: Job, cutoff: Cutoff) -> Job:
+    record = job.record and job.record.also_shaped_by((cutoff, job.number))
+    return job._replace(cutoff=cutoff, record=record)
+
+
+class _Ranked(NamedTuple):
+    rows: int
+    quantiles: Quantiles
+
+
+def rank_job(job: Job, score_batch: Any, on_batch: OnBatch | None = None) -> _Ranked:
+    """Score a job's rows, and write nothing."""
+
+    def scores() -> Iterator[Any]:
+        for batch in batches(job.corpus, labelled=False):
+            yield score_batch.keep_scores(batch)
+            if on_batch:
+                on_batch(batch.rows, batch.consumed)
+
+    quantiles = Quantiles.of_job(scores(), job.number)
+    return _Ranked(job.corpus.rows, quantiles)
 
 
 def _earlier_summary(job: Job) -> Summary | None:
@@ -125,7 +187,12 @@ def _score_into(
 
     def counted(pairs: Iterable[tuple[Batch, Scored]]) -> Iterator[tuple[Batch, Scored]]:
         nonlocal kept
+        first_row = 0
         for batch, scored in pairs:
+            if job.cutoff:
+                keep = job.cutoff.keeps(scored.keep_scores, job.number, first_row)
+                scored = scored._replace(keep=keep)
+            first_row += batch.rows
             kept += batch.rows if scored.keep is None else int(scored.keep.sum())
             yield batch, scored
             if on_batch:

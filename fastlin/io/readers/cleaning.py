@@ -17,6 +17,7 @@ from fastlin.io.readers.labels.cells import (
     split_labels,
     written_lists,
 )
+from fastlin.io.readers.labels.numbers import as_targets
 
 _TYPES = {pa.string(): "names", pa.int64(): "whole numbers", pa.bool_(): "true or false"}
 _SPELLINGS = {pa.int64(): r"^(0|-?[1-9]\d{0,17})$", pa.bool_(): "^(true|false)$"}
@@ -52,6 +53,8 @@ class Cleaner:
 
     def _labels(self, labels: pa.Array, numbers: Ints, faults: Faults) -> pa.Array:
         """A label for each row, or a list of them."""
+        if self._type == pa.float64():  # No label has this type, but a regressor's targets do.
+            return as_targets(labels, numbers, faults)
         if pa.types.is_struct(labels.type):
             labels = marked_labels(labels, self._allow_empty, numbers, faults)
         elif not _is_list(labels.type):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,7 @@ class Scored(NamedTuple):
 
     columns: dict[str, pa.Array]
     keep: Mask | None = None
+    keep_scores: Any = None  # The floats that decided it, by which a fraction is chosen instead.
 
 
 class OutputFormat(NamedTuple):

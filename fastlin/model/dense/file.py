@@ -15,7 +15,7 @@ from fastlin.kernels.numbers import Array
 from fastlin.model.calibration import Calibration
 from fastlin.model.dense.state import Checkpoint, ModelState
 from fastlin.model.layout import Layout
-from fastlin.model.stored_options import restored_options, stored_options
+from fastlin.model.stored_options import restored_options, stored_options, stored_text_columns
 from fastlin.model.tensors import Header, Tensors, get_array, put_array, require
 from fastlin.options import ALL_LEARNERS, MAX_FEATURES, MAX_TARGET, TextOptions, learner_name
 
@@ -28,7 +28,8 @@ def describe(state: ModelState) -> Header:
     if not state.calibration.familiar:
         del calibration["familiar"]
     regression = {"kind": "regression", "target": state.target._asdict()} if state.target else {}
-    return regression | {
+    columns = {"text_columns": list(state.text_columns)} if state.text_columns else {}
+    return regression | columns | {
         "format_version": 2 if state.calibration.familiar or regression else 1,
         "hash_version": HASH_VERSION,
         "input": "matrix" if state.takes_matrix else "text",
@@ -144,6 +145,7 @@ def unpack(header: Header, tensors: Tensors) -> ModelState:
         scale=scale.copy(),
         table=table,
         target=_target(header, layout),
+        text_columns=stored_text_columns(header),
         compressed=header["compressed"],
         checkpoint=checkpoint,
     )

@@ -36,6 +36,7 @@ class ModelState:
     scale: Array  # Each feature's factor, after that of unknown ones. If empty, all are 1.
     table: Array
     target: TargetScale | None = None  # Only a regressor has one.
+    text_columns: tuple[str | int, ...] = ()  # Those that it learned from, if they are unusual.
     compressed: bool = False
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint({}, {}))
 

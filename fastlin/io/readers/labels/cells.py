@@ -36,7 +36,8 @@ _BRACKETS = r"^\s*([\[({]|set\(\))"
 
 
 def not_a_label(value: Any) -> str:
-    return f"the label {value!r:.40} is not a name, a whole number, true or false; check `label`"
+    problem = f"the label {value!r:.40} is not a name, a whole number, true or false; check `label`"
+    return f"{problem}, or use `TextRegressor`" if isinstance(value, float) else problem
 
 
 def split_labels(labels: pa.Array, separator: str) -> pa.Array:
