@@ -15,6 +15,7 @@ from fastlin.io import arrays
 from fastlin.io.arrays import Ints
 from fastlin.io.batch import Batch, ColumnsRead, Faults, Parsed, Request
 from fastlin.io.classes import class_sources, class_target, with_class
+from fastlin.io.filesystems.paths import OpenFile
 from fastlin.io.options import LABEL_PREFIX, Column, ModelReadOptions, ReadOptions, listed
 from fastlin.io.readers.cleaning import Cleaner
 from fastlin.io.readers.documents import read_documents
@@ -287,6 +288,13 @@ def _read(corpus: Corpus, labelled: bool | None, columns: bool, numeric: bool) -
     checks.warn()
 
 
+def _unshrunk(sources: Iterator[Source], sizes: dict[Source, int | None]) -> Iterator[Source]:
+    for source in sources:
+        if not isinstance(source.path, OpenFile):  # Several may have one name.
+            source.check_size(sizes.get(source))
+        yield source
+
+
 def _parsed(sources: list[Source], request: Request) -> Iterator[tuple[Source, Iterator[Parsed]]]:
     """Each file and its parts. Files that are one text each come as their folder, in batches."""
     unlabelled = request._replace(labelled=False)  # A class's label overrides the file's own.
@@ -296,7 +304,10 @@ def _parsed(sources: list[Source], request: Request) -> Iterator[tuple[Source, I
             return None
         return Source(source.root, "", label=source.label)
 
-    for folder, files in groupby(sources, folder_of_texts):
+    # A file that is being read checks its own size. The others may shrink while they wait.
+    sizes = {source: source.size() for source in sources[1:]}
+    for folder, group in groupby(sources, folder_of_texts):
+        files = _unshrunk(group, sizes)
         if folder is not None:
             check_one_text(request, "each file")
             yield folder, read_documents(files, unlabelled)

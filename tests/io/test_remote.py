@@ -479,3 +479,10 @@ def test_formats_that_the_name_does_not_tell(s3):
     put("table", parquet(table))
     assert pairs(read("s3://bucket/rows")) == ROWS
     assert pairs(read("s3://bucket/table", label=["x", "y"])) == [("a", ["x", "y"])]
+
+
+def test_several_columns_of_labels_fetch_no_others(s3):
+    table = pa.table({"text": ["a"], "x": [1], "y": [1], "raw": [random.randbytes(2**21)]})
+    put("a.parquet", parquet(table, write_statistics=False))
+    assert pairs(read("s3://bucket/a.parquet", label=["x", "y"])) == [("a", ["x", "y"])]
+    assert sum(stop - start for start, stop in s3.ranges()) < 2**18

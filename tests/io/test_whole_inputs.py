@@ -189,3 +189,13 @@ def test_open_files_with_no_name():
     pq.write_table(pa.table({"text": ["a"]}), file := io.BytesIO())
     file.seek(0)
     assert pairs(read({"x": file, "y": io.BytesIO(b"b\n")})) == [("a", "x"), ("b", "y")]
+
+
+def test_a_later_file_that_shrinks_while_an_earlier_one_is_read(monkeypatch):
+    monkeypatch.setattr(streams, "PIECE_BYTES", 2**10)
+    monkeypatch.setattr(streams, "HEAD_BYTES", 2**10)
+    batches = iter(read([saved("a.jsonl", JSONL * 10), saved("b.jsonl", JSONL)]))
+    next(batches)
+    os.truncate("b.jsonl", 0)
+    with pytest.raises(OSError, match=r"shrank during the run.*b\.jsonl"):
+        list(batches)

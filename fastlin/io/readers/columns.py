@@ -140,12 +140,6 @@ def choose_columns(
     return choice
 
 
-def choose(names: Sequence[str], request: Request, file: str) -> tuple[list[int], int | None]:
-    """The text's columns, and the label's if there is just one."""
-    texts, labels = choose_columns(names, request, file)
-    return texts, labels[0] if len(labels) == 1 else None
-
-
 def _completed(asked: Choice, names: Sequence[str], request: Request, file: str) -> Choice:
     texts = asked.texts or _usual(_TEXT_NAMES, names, asked.labels)
     labels = asked.labels or _usual(_LABEL_NAMES, names, texts)

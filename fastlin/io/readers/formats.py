@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Generator, Iterator
 
-import pyarrow as pa
-
-from fastlin.io.batch import ColumnsRead, Parsed, Request, without_marks
+from fastlin.io.batch import Parsed, Request, without_marks
 from fastlin.io.options import listed, model_columns
 from fastlin.io.readers.columns import warn_of_other_text
 from fastlin.io.readers.documents import read_folders
 from fastlin.io.readers.json.lines import read_jsonl
-from fastlin.io.readers.labels.cells import side_by_side
 from fastlin.io.readers.libsvm import read_libsvm
 from fastlin.io.readers.plain import read_fasttext, read_lines
 from fastlin.io.readers.sniffing import marked_format, sniff
@@ -109,23 +106,4 @@ def _read_parquet(source: Source, request: Request) -> Iterator[Parsed]:
 
     if source.is_pipe():
         raise ValueError(f"{shown(source.path)}: Parquet can't be read from a pipe; pass its file")
-    if request.labelled is False or len(listed(request.options.label)) < 2:
-        yield from read_parquet(source.path, request)
-        return
-    # That reader gives one column of labels, so several are taken from the whole table.
-    chosen: list[ColumnsRead] = []
-    whole = request._replace(columns=True, note_columns=chosen.append)
-    for parsed in read_parquet(source.path, whole):
-        [columns] = chosen
-        request.note_columns(columns)
-        table = _flattened(parsed.batch.columns)
-        cells = [table[it if isinstance(it, str) else it - 1] for it in columns.label]
-        labels = side_by_side([cell.combine_chunks() for cell in cells], columns.label)
-        kept = parsed.batch.columns if request.columns else None
-        yield parsed._replace(batch=parsed.batch._replace(labels=labels, columns=kept))
-
-
-def _flattened(table: pa.Table) -> pa.Table:
-    while any(map(pa.types.is_struct, table.schema.types)):
-        table = table.flatten()
-    return table
+    return read_parquet(source.path, request)
