@@ -28,7 +28,7 @@ class Allowed(NamedTuple):
         return Allowed(f"{self.words} or {other.words}", lambda v: self.test(v) or other.test(v))
 
 
-def _one_of(*choices: str | None) -> Allowed:
+def one_of(*choices: str | None) -> Allowed:
     words = ", ".join(map(repr, choices))
     return Allowed(words, lambda v: isinstance(v, str | None) and v in choices)
 
@@ -37,14 +37,14 @@ def _number(words: str, test: Callable[[Any], bool], kind: type = Real) -> Allow
     return Allowed(words, lambda v: isinstance(v, kind) and not isinstance(v, bool) and test(v))
 
 
-def _whole(low: int, high: int = 2**62) -> Allowed:
+def whole_number(low: int, high: int = 2**62) -> Allowed:
     words = f"a whole number from {low}" + (f" to {high:,}" if high < 2**62 else " up")
     return _number(words, lambda v: low <= v <= high, Integral)
 
 
 def _is_range(value: Any) -> bool:
     pair = isinstance(value, tuple | list) and len(value) == 2
-    return pair and all(map(_whole(1, MAX_NGRAM).test, value)) and value[0] <= value[1]
+    return pair and all(map(whole_number(1, MAX_NGRAM).test, value)) and value[0] <= value[1]
 
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d*)?)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
@@ -62,9 +62,10 @@ def parse_size(size: int | str) -> int:
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
-_NONE, _AUTO = _one_of(None), _one_of("auto")
-_FLAG = Allowed("True or False", lambda v: type(v).__name__ in ("bool", "bool_"))
-_NAME = Allowed("a name", lambda v: isinstance(v, str))
+NONE = one_of(None)
+_AUTO = one_of("auto")
+FLAG = Allowed("True or False", lambda v: type(v).__name__ in ("bool", "bool_"))
+NAME = Allowed("a name", lambda v: isinstance(v, str))
 _RANGE = Allowed(f"a pair (low, high) with 1 <= low <= high <= {MAX_NGRAM}", _is_range)
 _POSITIVE = _number("a number above 0", lambda v: 0 < v < math.inf)
 _SHARE = _number("a number from 0 to 1", lambda v: 0 <= v <= 1)
@@ -72,7 +73,7 @@ _BYTES = Allowed(
     "a size of 1MB or more, such as '256MB'",
     lambda v: bool(_SIZE.fullmatch(str(v))) and parse_size(v) >= 10**6,
 )
-_SEED = _whole(0) | _NONE | Allowed("a RandomState", lambda v: hasattr(v, "randint"))
+_SEED = whole_number(0) | NONE | Allowed("a RandomState", lambda v: hasattr(v, "randint"))
 
 
 def option(default: Any, allowed: Allowed, help: str, *, stored: bool = True) -> Any:
@@ -82,11 +83,11 @@ def option(default: Any, allowed: Allowed, help: str, *, stored: bool = True) ->
 
 def _n_jobs() -> Any:
     allowed = _number("a whole number other than 0", lambda v: 0 < abs(v) <= 4096, Integral)
-    return option(None, allowed | _NONE, "Threads; every core by default.", stored=False)
+    return option(None, allowed | NONE, "Threads; every core by default.", stored=False)
 
 
 def _verbose() -> Any:
-    return option(False, _FLAG | _whole(0), "Show progress on a terminal.", stored=False)
+    return option(False, FLAG | whole_number(0), "Show progress on a terminal.", stored=False)
 
 
 def _cost() -> Any:
@@ -100,33 +101,33 @@ def _alpha() -> Any:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class HashOptions:
-    n_features: int = option(2**22, _whole(1, MAX_FEATURES), "Number of hash buckets.")
+    n_features: int = option(2**22, whole_number(1, MAX_FEATURES), "Number of hash buckets.")
     ngram_range: tuple[int, int] | None = option(
-        (1, 2), _RANGE | _NONE, "Shortest and longest word n-gram."
+        (1, 2), _RANGE | NONE, "Shortest and longest word n-gram."
     )
     char_ngram_range: tuple[int, int] | None = option(
-        None, _RANGE | _NONE, "Shortest and longest character n-gram, taken inside words."
+        None, _RANGE | NONE, "Shortest and longest character n-gram, taken inside words."
     )
-    tokenizer: str = option("word", _one_of("word", "whitespace"), "How text splits into tokens.")
-    lowercase: bool = option(True, _FLAG, "Ignore letter case.")
-    binary: bool = option(False, _FLAG, "Count each n-gram once in a text.")
+    tokenizer: str = option("word", one_of("word", "whitespace"), "How text splits into tokens.")
+    lowercase: bool = option(True, FLAG, "Ignore letter case.")
+    binary: bool = option(False, FLAG, "Count each n-gram once in a text.")
     n_jobs: int | None = _n_jobs()
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextOptions(HashOptions):
-    min_count: int = option(1, _whole(1), "Drop features that fewer rows hold.")
-    tf: str = option("auto", _one_of("auto", "log", "binary", "count"), "What a count is worth.")
+    min_count: int = option(1, whole_number(1), "Drop features that fewer rows hold.")
+    tf: str = option("auto", one_of("auto", "log", "binary", "count"), "What a count is worth.")
     weighting: str = option(
-        "auto", _one_of("auto", "class", "idf", "delta_idf", "none"), "What a feature is worth."
+        "auto", one_of("auto", "class", "idf", "delta_idf", "none"), "What a feature is worth."
     )
-    norm: str = option("auto", _one_of("auto", "l2", "none"), "Scale rows to unit length, or not.")
+    norm: str = option("auto", one_of("auto", "l2", "none"), "Scale rows to unit length, or not.")
     memory: int | str | None = option(
-        None, _BYTES | _NONE, "Memory for hashed rows, beyond which they go to disk.", stored=False
+        None, _BYTES | NONE, "Memory for hashed rows, beyond which they go to disk.", stored=False
     )
     spill_folder: str | PathLike[str] | None = option(
         None,
-        Allowed("a path", lambda v: isinstance(v, str | PathLike)) | _NONE,
+        Allowed("a path", lambda v: isinstance(v, str | PathLike)) | NONE,
         "Where rows go beyond memory; the temporary folder by default.",
         stored=False,
     )
@@ -135,35 +136,35 @@ class TextOptions(HashOptions):
 
 @dataclass(eq=False, repr=False)
 class LinearOptions:
-    loss: str = option("squared_hinge", _NAME, "The loss, such as squared_hinge, hinge or softmax.")
+    loss: str = option("squared_hinge", NAME, "The loss, such as squared_hinge, hinge or softmax.")
     solver: str = option(
         "auto",
-        _one_of("auto", "dual", "sgd", "adagrad", "gd", "lbfgs", "bfgs", "newton"),
+        one_of("auto", "dual", "sgd", "adagrad", "gd", "lbfgs", "bfgs", "newton"),
         "The optimiser.",
     )
     C: float = _cost()
     l1_ratio: float = option(0.0, _SHARE, "Share of the penalty that is L1.")
-    fit_intercept: bool = option(True, _FLAG, "Learn a constant for each class.")
-    max_iter: int | None = option(None, _whole(1) | _NONE, "Most passes over the data.")
+    fit_intercept: bool = option(True, FLAG, "Learn a constant for each class.")
+    max_iter: int | None = option(None, whole_number(1) | NONE, "Most passes over the data.")
     tol: float | None = option(
         None,
-        _number("a number from 0 up", lambda v: 0 <= v < math.inf) | _NONE,
+        _number("a number from 0 up", lambda v: 0 <= v < math.inf) | NONE,
         "Stop when progress falls to this share of its first value.",
     )
     learning_rate: float | str = option("auto", _POSITIVE | _AUTO, "Step size.")
     schedule: str = option(
-        "auto", _one_of("auto", "constant", "inverse", "linear"), "How the step size falls."
+        "auto", one_of("auto", "constant", "inverse", "linear"), "How the step size falls."
     )
-    batch_size: int = option(1, _whole(1), "Rows in each step.")
+    batch_size: int = option(1, whole_number(1), "Rows in each step.")
     momentum: float = option(
         0.0, _number("a number from 0 to below 1", lambda v: 0 <= v < 1), "Heavy-ball momentum."
     )
-    average: bool = option(False, _FLAG, "Return the mean of the iterates.")
-    shuffle: bool = option(True, _FLAG, "Visit rows in a new order in each pass.")
-    early_stopping: bool = option(False, _FLAG, "Keep the pass that scores best on held-out rows.")
+    average: bool = option(False, FLAG, "Return the mean of the iterates.")
+    shuffle: bool = option(True, FLAG, "Visit rows in a new order in each pass.")
+    early_stopping: bool = option(False, FLAG, "Keep the pass that scores best on held-out rows.")
     class_weight: Mapping[Any, float] | str | None = option(
         None,
-        _one_of(None, "balanced") | Allowed("a dict", lambda v: isinstance(v, Mapping)),
+        one_of(None, "balanced") | Allowed("a dict", lambda v: isinstance(v, Mapping)),
         "Weight of each class's rows.",
     )
     random_state: int | None = option(0, _SEED, "Seed for every random choice.")
@@ -175,7 +176,7 @@ class LinearOptions:
 class RidgeOptions(LinearOptions):
     """The learner of a numeric target."""
 
-    loss: str = option("squared_error", _one_of("squared_error"), "The loss.")
+    loss: str = option("squared_error", one_of("squared_error"), "The loss.")
 
 
 def _linear(name: str) -> Any:

@@ -76,7 +76,9 @@ def strangers(rows=300, seed=0):
     def word():
         return "".join(map(chr, random.integers(0x3B1, 0x3C9, 8)))
 
-    return [" ".join(["w1", *(word() for _ in range(random.integers(10, 40)))]) for _ in range(rows)]
+    return [
+        " ".join(["w1", *(word() for _ in range(random.integers(10, 40)))]) for _ in range(rows)
+    ]
 
 
 def rated(rows=2000, seed=0):

@@ -2,25 +2,42 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 import fastlin
-from fastlin.cli.flags import ClassFiles, Files, Json, ModelFile, Scheduler, chosen, flag, typed, with_flags
+from fastlin.cli.flags import (
+    ClassFiles,
+    Files,
+    Json,
+    ModelFile,
+    Scheduler,
+    chosen,
+    flag,
+    typed,
+    with_flags,
+)
 from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
 from fastlin.cli.output import announce_compiling, report_skipped, show, table
 from fastlin.escapes import printable
 from fastlin.io.files import name_of, size_of
 from fastlin.io.options import ReadOptions
-from fastlin.options import LEARNERS, LearnerOptions, LinearOptions, RegressorOptions, RidgeOptions, TextOptions, checked, learner_name
+from fastlin.options import (
+    LEARNERS,
+    LearnerOptions,
+    LinearOptions,
+    RegressorOptions,
+    RidgeOptions,
+    TextOptions,
+    checked,
+    learner_name,
+)
 
 if TYPE_CHECKING:
     from fastlin.io.corpus import Corpus
     from fastlin.solvers.weights import History
-    from fastlin.training.reading import Reader
     from fastlin.training.state import Settings
 
 _NAMED = 8  # Classes or columns in a summary.

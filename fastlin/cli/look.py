@@ -5,15 +5,13 @@ import os
 import sys
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from fastlin import progress
-from fastlin.cli.flags import Files, Json, ModelFile, Scheduler, Threads, with_flags
-from fastlin.cli.inputs import check_output, open_cluster, open_corpus, open_model
-from fastlin.cli.output import report_skipped, say, show, table
+from fastlin.cli.flags import Json, ModelFile, with_flags
+from fastlin.cli.inputs import open_corpus, open_model
+from fastlin.cli.output import say, show, table
 from fastlin.io.files import size_of
 from fastlin.io.options import ReadOptions
 

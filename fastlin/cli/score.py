@@ -1,22 +1,25 @@
 """The command that scores rows."""
 
+import math
 import sys
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+import fastlin
 from fastlin import progress
 from fastlin.cli.flags import Json, ModelFile, Scheduler, Threads, chosen, flag, with_flags
 from fastlin.cli.inputs import check_rows_output, open_cluster, open_corpus, open_model
-from fastlin.cli.output import report_skipped, show
+from fastlin.cli.output import report_skipped, say, show
 from fastlin.cli.wording import options_as_flags
 from fastlin.io.files import digest
 from fastlin.io.options import ReadOptions, WriteOptions
 
 if TYPE_CHECKING:
     from fastlin.io.corpus import Corpus
-    from fastlin.io.jobs.shards import ScoreBatch, Summary
+    from fastlin.io.jobs.shards import Summary
     from fastlin.model.answers import Answers
+    from fastlin.model.numeric_answers import NumericAnswers
 
 
 @with_flags(Input=[ReadOptions], Output=[WriteOptions])
@@ -39,11 +42,20 @@ def predict(
     ] = None,
     top_k: Annotated[int | None, typer.Option(min=1, help="Give this many labels.")] = None,
     threshold: Annotated[
-        float | None, typer.Option(min=0, max=1, help="Leave out what is less probable.")
+        float | None,
+        typer.Option(help="Leave out what is less probable, or what a regressor scores lower."),
     ] = None,
     keep: Annotated[
         str | None,
         typer.Option(metavar="LABEL", help="Write only rows where this label reaches --threshold."),
+    ] = None,
+    keep_fraction: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Find the threshold that keeps this share of all rows."),
+    ] = None,
+    score: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="Add this label's probability to every row."),
     ] = None,
     scheduler: Scheduler = None,
     n_jobs: Threads = None,
@@ -51,14 +63,16 @@ def predict(
     **given: Any,
 ) -> None:
     """Print each row's label and probability, or write the rows with them."""
-    from fastlin.model.answers import Answers
-
-    corpus = _open_rows(files or ["-"], given)
+    request = _Request(top_k, threshold, keep, keep_fraction, score)
+    request.check()
     write_options = chosen(WriteOptions, given)
-    answers = Answers(open_model(model, n_jobs), top_k, threshold, keep)
+    loaded = open_model(model, n_jobs)
+    corpus = _open_rows(files or ["-"], given, loaded)
+    answers = request.answers(loaded)
     check_rows_output(output, corpus, model)
     if output is None:
-        _refuse_without_output(write_options | {"keep": keep, "scheduler": scheduler or None})
+        row_filters = request.row_filters(loaded)
+        _refuse_without_output(write_options | row_filters | {"scheduler": scheduler or None})
         _print_lines(corpus, answers, as_json)
         return
     summary = _write_rows(
@@ -66,12 +80,60 @@ def predict(
         output,
         answers,
         options=WriteOptions(**write_options),
-        fingerprint=repr((digest(model), top_k, threshold, keep)),
+        scoring_key=repr((digest(model), *request)),
+        keep_fraction=keep_fraction,
         scheduler=scheduler,
     )
     report_skipped(summary)
-    if output != "-":
-        _show_summary(summary, as_json)
+    _show_summary(summary, as_json, rows_on_stdout=output == "-")
+
+
+class _Request(NamedTuple):
+    """The flags that say what to find out of each row."""
+
+    top_k: int | None
+    threshold: float | None
+    keep: str | None
+    keep_fraction: float | None
+    score: str | None
+
+    def check(self) -> None:
+        if self.threshold is not None and math.isnan(self.threshold):
+            raise ValueError("--threshold must be a number")
+        if self.keep_fraction is None:
+            return
+        if not 0 <= self.keep_fraction <= 1:
+            raise ValueError(
+                f"--keep-fraction must be from 0 to 1, such as 0.1 for the best tenth, "
+                f"not {self.keep_fraction:g}"
+            )
+        if self.threshold is not None:
+            raise ValueError(
+                "--keep-fraction finds the threshold; pass it or --threshold, not both"
+            )
+
+    def answers(self, model: "fastlin.Model") -> "Answers | NumericAnswers":
+        from fastlin.model.answers import Answers
+        from fastlin.model.numeric_answers import NumericAnswers
+
+        if not len(model.classes_):
+            for name in "top_k", "keep", "score":
+                if getattr(self, name) is not None:
+                    raise ValueError(
+                        f"a regressor has no labels, and adds its score; drop {flag(name)}"
+                    )
+            return NumericAnswers(model, self.threshold)
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            problem = f"{self.threshold:g} is not a probability from 0 to 1"
+            raise typer.BadParameter(problem, param_hint="--threshold")
+        if self.keep_fraction is not None and self.keep is None:
+            raise ValueError("--keep-fraction needs --keep LABEL, to know which rows are the best")
+        return Answers(model, self.top_k, self.threshold, self.keep, self.score)
+
+    def row_filters(self, model: "fastlin.Model") -> dict[str, Any]:
+        """The flags that choose rows. Printed lines stand for all the rows, in order."""
+        filters = {"keep_fraction": self.keep_fraction, "keep": self.keep}
+        return filters if len(model.classes_) else filters | {"threshold": self.threshold}
 
 
 def _refuse_without_output(options: dict[str, Any]) -> None:
@@ -80,16 +142,16 @@ def _refuse_without_output(options: dict[str, Any]) -> None:
             raise ValueError(f"{flag(name)} needs -o, with a file or a folder to write rows to")
 
 
-def _open_rows(files: list[str], given: dict[str, Any]) -> "Corpus":
+def _open_rows(files: list[str], given: dict[str, Any], model: "fastlin.Model") -> "Corpus":
     try:
-        return open_corpus(files, given)
+        return open_corpus(files, given, model=model)
     except FileNotFoundError as error:
         if error.strerror and " " in str(error.filename):
             error.strerror += "; to score a text, pipe it in: echo TEXT | fastlin predict MODEL"
         raise
 
 
-def _print_lines(corpus: "Corpus", answers: "Answers", as_json: bool) -> None:
+def _print_lines(corpus: "Corpus", answers: "Answers | NumericAnswers", as_json: bool) -> None:
     from fastlin.io.corpus import batches, disk_size
 
     size = disk_size(corpus)
@@ -104,31 +166,49 @@ def _print_lines(corpus: "Corpus", answers: "Answers", as_json: bool) -> None:
 def _write_rows(
     corpus: "Corpus",
     output: str,
-    score_batch: "ScoreBatch",
+    answers: "Answers | NumericAnswers",
     *,
     options: WriteOptions,
-    fingerprint: str,
+    scoring_key: str,
+    keep_fraction: float | None,
     scheduler: str | None,
 ) -> "Summary":
     from fastlin.cluster import runner
     from fastlin.io.corpus import disk_size
     from fastlin.io.jobs.shards import score_shards
 
+    size = disk_size(corpus)
+    readings = 1 if keep_fraction is None else 2
     with (
         open_cluster(scheduler) as client,
         progress.shown(output != "-"),
-        progress.reading("Scoring", disk_size(corpus)) as advance,
+        progress.reading("Scoring", size and size * readings) as advance,
     ):
-        run = runner(client, advance) if client else None
         return score_shards(
-            corpus, output, score_batch, options, fingerprint, on_batch=advance, run=run
+            corpus,
+            output,
+            answers,
+            options,
+            scoring_key,
+            on_batch=advance,
+            run=runner(client, advance) if client else None,
+            keep_fraction=keep_fraction,
         )
 
 
-def _show_summary(summary: "Summary", as_json: bool) -> None:
-    text = (
+def _show_summary(summary: "Summary", as_json: bool, rows_on_stdout: bool) -> None:
+    result = summary._asdict() | {"problems": list(map(options_as_flags, summary.problems))}
+    lines = [
         f"Scored {summary.rows:,} rows and kept {summary.kept:,}. "
         f"Files written: {summary.written:,}; already done: {summary.reused:,}."
-    )
-    problems = [options_as_flags(problem) for problem in summary.problems]
-    show(summary._asdict() | {"problems": problems}, as_json, text)
+    ]
+    if summary.threshold is None:
+        del result["threshold"]
+    elif math.isfinite(summary.threshold):
+        lines.append(f"The threshold was {summary.threshold!r}.")
+    else:  # No row was kept, or every one.
+        result["threshold"] = None
+    if not rows_on_stdout:
+        show(result, as_json, "\n".join(lines))
+    elif len(lines) > 1:
+        say(lines[1])

@@ -54,7 +54,9 @@ def reader_for(client: Any) -> AbstractContextManager["Reader"]:
     return nullcontext(DatasetBuilder.build) if client is None else reading_on(client)
 
 
-def evaluate_on(client: Any, model: "Model", corpus: "Corpus", query: "ThresholdQuery | None" = None) -> "AnyEvaluation":
+def evaluate_on(
+    client: Any, model: "Model", corpus: "Corpus", query: "ThresholdQuery | None" = None
+) -> "AnyEvaluation":
     """What `count_corpus` gives, counted by the workers."""
     _require_dask()
     from fastlin.cluster.scoring import evaluate

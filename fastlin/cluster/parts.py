@@ -95,7 +95,7 @@ def hash_files(
 ) -> Part:
     """Take batches until their rows fill `size` bytes."""
     builder = copy.deepcopy(blank)
-    collector = Collector(UNLIMITED, seed=builder.seed)
+    collector = Collector(UNLIMITED, salt=builder.salt)
     done = before.report.place.rows if before and before.report.place else 0
     if before and before.rest:
         corpus, found = before.rest.pop()

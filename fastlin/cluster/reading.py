@@ -64,7 +64,9 @@ def _report(tasks: Tasks, part: Held) -> Future:
 
 def _hash_corpus(tasks: Tasks, blank: DatasetBuilder, corpus: Corpus, size: int) -> list[_Hashed]:
     """How much a file holds is unknown until it is read, so each part leads to the next."""
-    steps = [partial(parts.hash_files, blank, it, size) for it in bundles(tasks, corpus, blank.numeric)]
+    steps = [
+        partial(parts.hash_files, blank, it, size) for it in bundles(tasks, corpus, blank.numeric)
+    ]
     latest = [tasks.submit("hash", tasks.worker(k), step) for k, step in enumerate(steps)]
     found: list[list[_Hashed]] = [[] for _ in steps]
 

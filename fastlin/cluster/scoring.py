@@ -13,16 +13,20 @@ from fastlin.evaluation.thresholds import ThresholdQuery
 from fastlin.io.corpus import Corpus, disk_size
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.jobs.plan import Job, prepare_outputs
-from fastlin.io.jobs.shards import OnBatch, ScoreBatch, Summary, run_job
+from fastlin.io.jobs.shards import OnBatch, ScoreBatch
 from fastlin.model.model import Model, predictor_of
 
 
-def _count(corpus: Corpus, query: ThresholdQuery | None, model: Model) -> tuple[AnyEvaluation, Counts]:
+def _count(
+    corpus: Corpus, query: ThresholdQuery | None, model: Model
+) -> tuple[AnyEvaluation, Counts]:
     corpus = copy.copy(corpus)
     return count_corpus(model, corpus, query=query), Counts.of(corpus)
 
 
-def evaluate(client: object, model: Model, corpus: Corpus, query: ThresholdQuery | None) -> AnyEvaluation:
+def evaluate(
+    client: object, model: Model, corpus: Corpus, query: ThresholdQuery | None
+) -> AnyEvaluation:
     predictor = predictor_of(model)
     evaluation = new_evaluation(predictor.classes, predictor.multilabel, query)
     with Tasks(client) as tasks, progress.reading("Testing", disk_size(corpus)) as advance:
@@ -47,7 +51,11 @@ def _run_job(work: Callable[..., Any], job: Job, score_batch: ScoreBatch) -> Any
 
 
 def run(
-    client: object, on_batch: OnBatch | None, work: Callable[..., Any], jobs: Sequence[Job], score_batch: ScoreBatch
+    client: object,
+    on_batch: OnBatch | None,
+    work: Callable[..., Any],
+    jobs: Sequence[Job],
+    score_batch: ScoreBatch,
 ) -> list[Any]:
     for job in jobs:
         refuse_pipes(job.corpus)

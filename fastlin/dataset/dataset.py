@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from fastlin.dataset.blocks import join, take
+from fastlin.dataset.blocks import join, label_rows, take
 from fastlin.dataset.splitting import SLOTS, Slots, stratified_slots
 from fastlin.dataset.store import BlockStore, BlockTransform, DualStore, InMemory, RowSlots
 from fastlin.kernels.numbers import Array
@@ -188,3 +188,18 @@ def _copy_rows(dataset: Dataset, chance: float) -> tuple[list[Block]]:
             order = order[dataset.random(_Draw.THINNING, key).random(len(order)) < chance]
         blocks.append(take(block, order))
     return (blocks,)
+
+
+def count_labels(dataset: Dataset, classes: int) -> Array:
+    """How many rows each class has."""
+    (counts,) = dataset.total(_count_labels, classes)
+    return counts
+
+
+def _count_labels(dataset: Dataset, classes: int) -> tuple[Array]:
+    counts = np.zeros(classes, np.int64)
+    for _, block, order, _ in dataset.selections():
+        wanted = np.zeros(len(block.weights), bool)
+        wanted[order] = True
+        counts += np.bincount(block.labels[wanted[label_rows(block)]], minlength=classes)
+    return (counts,)

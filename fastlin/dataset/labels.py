@@ -132,7 +132,9 @@ def _check_items(items: list[Any], ptr: Array) -> None:
         if kind is not first:
             raise TypeError(f"{where} is {item!r}, but the first is {items[0]!r}; use one type")
         if kind is float:
-            raise ValueError(f"{where} is {item}, a continuous value; labels name classes, and `TextRegressor` predicts numbers")
+            raise ValueError(
+                f"{where} is {item}, a continuous value; labels name classes, and `TextRegressor` predicts numbers"
+            )
 
 
 def _code_arrow(column: Any) -> Coded:

@@ -47,14 +47,14 @@ class Collector:
         *,
         folder: Folder = None,
         expected_rows: int = 0,
-        seed: int = 0,
+        salt: int = 0,
         n_jobs: int | None = 1,
     ) -> None:
         self.rows = 0
         self.labelled = 0
         self._budget = budget
         self._folder = folder
-        self._seed = seed
+        self._salt = salt
         self._n_jobs = n_jobs
         self._buffer_bytes = min(budget // 2 + 1, _BUFFER_BYTES)
         self._buffer = _new_buffer(budget, expected_rows)
@@ -88,7 +88,7 @@ class Collector:
         while self._coming_forecasts and self._coming_forecasts[0].row < self.rows:
             self._forecast = self._coming_forecasts.popleft()
         added = self._buffer.add(X)
-        fingerprint_rows(added, self._seed, fingerprints)
+        fingerprint_rows(added, self._salt, fingerprints)
         self._fingerprints.append(fingerprints)
         return added
 

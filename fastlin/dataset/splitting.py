@@ -25,8 +25,9 @@ def fingerprint_slots(fingerprints: Array) -> Array:
 
 def stratified_slots(block: Block) -> Array:
     """Slots that space each class's distinct rows evenly, in the order of their fingerprints."""
-    _, firsts, copy_of = np.unique(block.fingerprints, return_index=True, return_inverse=True)
+    firsts, copy_of = _distinct(block.fingerprints)
     strata = _strata(block)[firsts]
+    strata = strata.astype(np.min_scalar_type(strata.max()))  # Short numbers sort fastest.
     sizes = np.bincount(strata)
     by_stratum = np.argsort(strata, kind="stable")
     ranks = np.empty(len(strata))
@@ -34,6 +35,24 @@ def stratified_slots(block: Block) -> Array:
     offsets = (0.5 + np.arange(len(sizes)) * _GOLDEN) % 1  # Small classes go to different folds.
     positions = (ranks + offsets[strata]) / sizes[strata]
     return np.asarray((positions * SLOTS).astype(np.uint16)[copy_of])
+
+
+def _distinct(fingerprints: Array) -> tuple[Array, Array]:
+    """The `index` and `inverse` of `np.unique`, by a sort of plain numbers, which is far faster."""
+    keys = fingerprints.astype(np.uint64) << np.uint64(32)
+    keys |= np.arange(len(keys), dtype=np.uint64)
+    keys.sort()
+    rows = keys.astype(np.uint32)
+    is_first = _starts_of_runs(keys >> np.uint64(32))
+    copy_of = np.empty(len(keys), np.int64)
+    copy_of[rows] = np.cumsum(is_first) - 1
+    return rows[is_first], copy_of
+
+
+def _starts_of_runs(ordered: Array) -> Array:
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return is_first
 
 
 def _strata(block: Block) -> Array:
@@ -87,9 +106,7 @@ class Sketch:
     @classmethod
     def of(cls, fingerprints: Array) -> "Sketch":
         ordered = np.sort(fingerprints)
-        is_first = np.ones(len(ordered), bool)
-        is_first[1:] = ordered[1:] != ordered[:-1]
-        return cls(ordered[is_first][:SKETCH_SIZE])
+        return cls(ordered[_starts_of_runs(ordered)][:SKETCH_SIZE])
 
     def __add__(self, other: "Sketch") -> "Sketch":
         return Sketch.of(np.concatenate([self.lowest, other.lowest]))

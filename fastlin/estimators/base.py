@@ -83,7 +83,9 @@ class Estimator(BaseEstimator):
     def _fit(self, examples: Examples, dev: Examples | None = None, client: Any = None) -> Self:
         settings = self._settings()
         with reader_for(client) as read:
-            fitted = trainer.fit(settings, examples, dev=dev, read=read, calibrated=self._calibrated)
+            fitted = trainer.fit(
+                settings, examples, dev=dev, read=read, calibrated=self._calibrated
+            )
         self._keep(*fitted)
         return self
 

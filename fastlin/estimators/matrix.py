@@ -97,8 +97,10 @@ class _MatrixClassifier(Classifier):
         pair = None if dev is None else development_pair(dev)
         with self._whole_or_not_at_all():
             examples = self._examples(X, y, sample_weight, reset=True)
-            watched = None if pair is None else self._examples(pair[0], pair[1], None, reset=False)
-            return self._fit(examples, watched)
+            dev_examples = (
+                None if pair is None else self._examples(pair[0], pair[1], None, reset=False)
+            )
+            return self._fit(examples, dev_examples)
 
     def predict(self, X: Any) -> Any:
         """The best label of each row. A tie goes to the first of `classes_`."""

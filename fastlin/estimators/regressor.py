@@ -12,7 +12,7 @@ from fastlin.evaluation.metrics import evaluate
 from fastlin.io.files import Location
 from fastlin.kernels.numbers import Array
 from fastlin.model.model import Model, load, predictor_of
-from fastlin.options import RidgeOptions, RegressorOptions, TextOptions, checked
+from fastlin.options import RegressorOptions, RidgeOptions, TextOptions, checked
 from fastlin.training.builder import Examples
 from fastlin.training.checkpoint import trainable_state
 from fastlin.training.state import Settings
@@ -54,7 +54,9 @@ class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
         state = trainable_state(predictor_of(model))
         if state.target is None:
             raise ValueError("this model is a classifier; open it with TextClassifier.load")
-        regressor = cls(**_values(state.text, TextOptions), **_values(state.learner, RegressorOptions))
+        regressor = cls(
+            **_values(state.text, TextOptions), **_values(state.learner, RegressorOptions)
+        )
         regressor._keep(model, history=[])
         return regressor
 

@@ -104,8 +104,8 @@ class TextClassifier(TextOptions, Classifier):
         `client`, its workers read the corpus, or two columns of a Dask data frame, and train.
         """
         examples = Examples(texts, labels, sample_weight)
-        watched = None if dev is None else Examples(*development_pair(dev))
-        return self._fit(examples, watched, client)
+        dev_examples = None if dev is None else Examples(*development_pair(dev))
+        return self._fit(examples, dev_examples, client)
 
     @aliases(X="texts", y="labels")
     def partial_fit(

@@ -1,22 +1,21 @@
 """How well a model does on labelled rows, counted batch by batch."""
 
 import warnings
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from fastlin import progress
-from fastlin.dataset.labels import Coded, check_weights, code_labels, find_labels, paired
-from fastlin.evaluation.judging import Judged, judge
+from fastlin.dataset.labels import check_weights, code_labels
 from fastlin.dataset.targets import check_targets
+from fastlin.evaluation.judging import Judged, judge
 from fastlin.evaluation.regression import RegressionEvaluation, estimate
 from fastlin.evaluation.thresholds import ThresholdCounts, ThresholdQuery
 from fastlin.io.corpus import Corpus, batches, disk_size
-from fastlin.kernels.numbers import Array
 from fastlin.model.batches import as_trained, scorable
 from fastlin.model.model import Model, predictor_of
-from fastlin.model.predictor import Predictor, Scores
+from fastlin.model.predictor import Predictor
 from fastlin.model.ranking import true_cells
 
 _ALL, _EXACT, _BEST_RIGHT, _UNKNOWN = range(4)

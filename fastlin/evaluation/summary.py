@@ -22,7 +22,9 @@ def class_rows(summary: dict[str, Any]) -> list[tuple[Any, ...]]:
 
 def threshold_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """The threshold has all its digits, so that `predict` can be given the same one."""
-    shares = {name: summary[name] for name in ("precision", "coverage", "recall") if name in summary}
+    shares = {
+        name: summary[name] for name in ("precision", "coverage", "recall") if name in summary
+    }
     rows = [(name, "none" if share is None else f"{share:.2%}") for name, share in shares.items()]
     return [("threshold", str(summary["threshold"])), *rows]
 

@@ -39,6 +39,7 @@ class Request(NamedTuple):
     labelled: bool | None  # Whether labels are needed. None takes them if the file has them.
     columns: bool  # Whether to keep every column, to write it out again.
     note_columns: Callable[[ColumnsRead], None] = lambda columns: None  # Told of each choice.
+    numeric: bool = False  # Whether the labels are a regressor's targets.
 
 
 class Batch(NamedTuple):

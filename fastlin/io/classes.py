@@ -46,17 +46,18 @@ def _check_labels(labels: list[Any]) -> None:
             raise ValueError("a class has no name; give it one")
 
 
-def with_class(batch: Batch, label: str | int) -> Batch:
-    """The rows, all with this label."""
-    if isinstance(label, str):
+def with_class(batch: Batch, label: str | int, numeric: bool) -> Batch:
+    """The rows, all with this label. For a regressor, it is their target."""
+    if numeric:
+        one = arrays.to_arrow(np.array([_as_target(label)]))
+    elif isinstance(label, str):
         one = arrays.from_bytes([label.encode()])
     else:
         one = arrays.to_arrow(np.array([label], bool if isinstance(label, bool) else np.int64))
     return batch._replace(labels=one.take(arrays.to_arrow(np.zeros(batch.rows, np.int32))))
 
 
-def class_target(label: Any) -> float:
-    """For a regressor, a group's label is the target of all its rows."""
+def _as_target(label: str | int) -> float:
     try:
         return float(label)
     except ValueError:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints
 from fastlin.io.batch import Batch, ColumnsRead, Faults, Parsed, Request
-from fastlin.io.classes import class_sources, class_target, with_class
+from fastlin.io.classes import class_sources, with_class
 from fastlin.io.filesystems.paths import OpenFile
 from fastlin.io.options import LABEL_PREFIX, Column, ModelReadOptions, ReadOptions, listed
 from fastlin.io.readers.cleaning import Cleaner
@@ -265,11 +265,13 @@ def placed_batches(corpus: Corpus, numeric: bool) -> Iterator[tuple[Batch, list[
             yield batch, [file] * batch.rows, numbers
 
 
-def _read(corpus: Corpus, labelled: bool | None, columns: bool, numeric: bool) -> Generator[_Cleaned, None, None]:
+def _read(
+    corpus: Corpus, labelled: bool | None, columns: bool, numeric: bool
+) -> Generator[_Cleaned, None, None]:
     options = corpus._options
     cleaner = Cleaner(options, pa.float64() if numeric else corpus._label_type)
     checks = LabelChecks(options)
-    request = Request(options, labelled, columns, partial(_note_columns, corpus))
+    request = Request(options, labelled, columns, partial(_note_columns, corpus), numeric)
     for source, parts in _parsed(corpus._sources, request):
         file = shown(source.path)
         position = 0
@@ -281,7 +283,7 @@ def _read(corpus: Corpus, labelled: bool | None, columns: bool, numeric: bool) -
             if not numeric:
                 checks.add(parsed, file)
             if source.label is not None and labelled is not False:
-                batch = with_class(batch, class_target(source.label) if numeric else source.label)
+                batch = with_class(batch, source.label, numeric)
             batch = batch._replace(consumed=parsed.position - position)
             position = parsed.position
             yield _Cleaned(batch, len(faults), problems, file, parsed)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastlin.options import _FLAG, _NAME, _NONE, Allowed, _one_of, _whole, option
+from fastlin.options import FLAG, NAME, NONE, Allowed, one_of, option, whole_number
 
 FORMATS = (
     "csv", "tsv", "jsonl", "parquet", "fasttext", "lines", "folders", "libsvm", "excel", "arff",
@@ -22,7 +22,7 @@ def _is_encoding(name: Any) -> bool:
     return True
 
 
-_COLUMN = _NAME | _whole(1)
+_COLUMN = NAME | whole_number(1)
 _COLUMNS = _COLUMN | Allowed(
     "a list of them", lambda v: isinstance(v, list | tuple) and all(map(_COLUMN.test, v))
 )
@@ -41,34 +41,34 @@ def listed(columns: Column | Sequence[Column] | None) -> list[Column]:
 @dataclass(kw_only=True, frozen=True)
 class ReadOptions:
     text: str | int | Sequence[Column] | None = option(
-        None, _COLUMNS | _NONE, "The text's column: a name, or a number from 1. Several are joined."
+        None, _COLUMNS | NONE, "The text's column: a name, or a number from 1. Several are joined."
     )
     label: str | int | Sequence[Column] | None = option(
         None,
-        _COLUMNS | _NONE,
+        _COLUMNS | NONE,
         "The label's column: a name, or a number from 1. Of several, each is a label, with 0 or 1.",
     )
     format: str | None = option(
-        None, _one_of(*FORMATS, None), "The files' format; by default their names tell."
+        None, one_of(*FORMATS, None), "The files' format; by default their names tell."
     )
     encoding: str = option("utf-8", _ENCODING, "The files' text encoding.")
     quoted: bool | None = option(
-        None, _FLAG | _NONE, "Whether quotes in TSV enclose fields, as they do in CSV."
+        None, FLAG | NONE, "Whether quotes in TSV enclose fields, as they do in CSV."
     )
     header: bool | None = option(
-        None, _FLAG | _NONE, "Whether a table names its columns; by default the rows tell."
+        None, FLAG | NONE, "Whether a table names its columns; by default the rows tell."
     )
     label_separator: str | None = option(
-        None, _SEPARATOR | _NONE, "What separates the labels of a row that has several."
+        None, _SEPARATOR | NONE, "What separates the labels of a row that has several."
     )
     label_prefix: str = option(LABEL_PREFIX, _PREFIX, "What starts a label in fastText's format.")
     allow_empty_labels: bool = option(
-        False, _FLAG, "Keep rows with no label, as rows of multi-label data to which none applies."
+        False, FLAG, "Keep rows with no label, as rows of multi-label data to which none applies."
     )
     sheet: str | int | None = option(
-        None, _COLUMN | _NONE, "The sheet of a workbook: a name, or a number from 1."
+        None, _COLUMN | NONE, "The sheet of a workbook: a name, or a number from 1."
     )
-    skip_bad_rows: bool = option(False, _FLAG, "Count bad rows and go on, instead of stopping.")
+    skip_bad_rows: bool = option(False, FLAG, "Count bad rows and go on, instead of stopping.")
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -86,11 +86,11 @@ def model_columns(options: ReadOptions) -> tuple[Column, ...]:
 @dataclass(kw_only=True, frozen=True)
 class WriteOptions:
     output_format: str | None = option(
-        None, _one_of(*OUTPUT_FORMATS, None), "The output's format; by default the input's."
+        None, one_of(*OUTPUT_FORMATS, None), "The output's format; by default the input's."
     )
     columns: Sequence[Column] | None = option(
-        None, _COLUMNS | _NONE, "An input column to keep; all of them by default."
+        None, _COLUMNS | NONE, "An input column to keep; all of them by default."
     )
     escape_formulas: bool = option(
-        True, _FLAG, "In CSV, put ' before text that a spreadsheet would run as a formula."
+        True, FLAG, "In CSV, put ' before text that a spreadsheet would run as a formula."
     )

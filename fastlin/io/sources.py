@@ -34,7 +34,9 @@ _FORMATS = {
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     **dict.fromkeys([".tsv", ".tab"], "tsv"),
     **dict.fromkeys([".libsvm", ".svm", ".svmlight"], "libsvm"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls"], "excel"),
     ".csv": "csv",
+    ".arff": "arff",
 }
 _NOT_SHARD = re.compile(
     r"_(SUCCESS|(common_)?metadata|started_.*|committed_.*)|(README|LICEN[CS]E)(\.(txt|rst))?"

@@ -129,20 +129,21 @@ class Answers:
         return _fill(form, ranked, self._quoted, labels_first)
 
     def __call__(self, batch: Batch) -> Scored:
-        chosen = [self._keep or 0, self._score or 0]
-        found = self._map(lambda each: (self._ranked(each), each[:, chosen]), batch)
+        """The columns to add to the batch's rows, and which rows to write."""
+        named = [k for k in (self._keep, self._score) if k is not None]
+        found = self._map(lambda each: (self._ranked(each), each[:, named]), batch)
         rankings, parts = zip(*found, strict=True)
-        keep_scores, scores = np.concatenate(parts).T
+        of_class = dict(zip(named, np.concatenate(parts).T, strict=True))
         columns = self._label_columns(Ranked.joined(rankings))
         if self._keep is not None:
-            columns["keep_probability"] = pa.array(keep_scores)
+            columns["keep_probability"] = pa.array(of_class[self._keep])
         if self._score is not None:
-            columns["score"] = pa.array(scores)
+            columns["score"] = pa.array(of_class[self._score])
         if self._keep is None:
             return Scored(columns)
         usual = predictor_of(self._model).decision.threshold
         threshold = usual if self._threshold is None else self._threshold
-        return Scored(columns, keep_scores >= threshold, keep_scores)
+        return Scored(columns, of_class[self._keep] >= threshold, of_class[self._keep])
 
     def _label_columns(self, ranked: Ranked) -> dict[str, pa.Array]:
         labels = pa.array(self._classes).take(ranked.classes)

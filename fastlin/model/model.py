@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A trained classifier, from `fastlin.load` or `TextClassifier.model_`.
+    """A trained classifier or regressor, from `fastlin.load` or `TextClassifier.model_`.
 
     It never changes, so threads may share it. `texts` is a list or any iterable of strings, or a
     NumPy, pandas, Polars or Arrow column.
@@ -36,26 +36,29 @@ class Model:
         if not hasattr(_predictor, "best_of_one"):
             raise TypeError("a Model comes from fastlin.load(path) or TextClassifier.model_")
         self._predictor = _predictor
-        self._classes = label_array(_predictor.classes)
+        self._classes = label_array(_predictor.classes) if _predictor.classes else np.zeros(0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (*self._predictor.pack(), self._predictor.n_jobs)
 
     def __repr__(self) -> str:
-        return f"<Model of {len(self._classes):,} classes, {self._predictor.n_features:,} features>"
+        task = f"{len(self._classes):,} classes" if self._predictor.classes else "a number"
+        return f"<Model of {task}, {self._predictor.n_features:,} features>"
 
     @property
     def classes_(self) -> Array:
-        """The labels in sorted order, which is that of the columns of scores."""
+        """The labels in sorted order, which is that of the columns of scores. A regressor has none."""
         return self._classes.copy()
 
     def predict(self, texts: Any, *, threshold: float | None = None) -> Any:
         """An array with the best label of each text; from a multi-label model, a list of lists.
 
         A `threshold` replaces a multi-label model's own. From a single-label model, it gives None
-        in place of each label that is less probable.
+        in place of each label that is less probable. A regressor gives an array of floats.
         """
         predictor = self._predictor
+        if threshold is None and not predictor.classes:
+            return self.decision_function(texts)
         if threshold is None and not predictor.multilabel:
             single = type(texts) is list and len(texts) == 1
             if single and (best := predictor.best_of_one(texts[0])) is not None:
@@ -107,6 +110,8 @@ class Model:
         if not isinstance(text, str):
             raise TypeError(f"explain takes one text, as a str, not {type(text).__name__}")
         predictor = self._predictor
+        if label is not None and not predictor.classes:
+            raise ValueError("a regressor has no labels; explain a text without one")
         if label is None:
             return predictor.explain(text, int(predictor.best([text])[0]))
         return predictor.explain(text, require_label(label, predictor.classes))

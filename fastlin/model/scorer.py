@@ -102,6 +102,10 @@ def _scored_class(model: Model, label: Any) -> int | None:
     predictor = predictor_of(model)
     if predictor.takes_matrix:
         raise ValueError("this model learned from numbers, and a Scorer takes text")
+    if not predictor.classes:
+        if label is not None:
+            raise ValueError("a regressor has no labels; drop `label`")
+        return None
     if label is None:
         some = ", ".join(map(repr, predictor.classes[:5]))
         raise ValueError(f"pass the `label` whose probability is the score, such as {some}")

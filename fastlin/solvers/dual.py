@@ -23,7 +23,15 @@ import numpy as np
 
 from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.store import DualStore
-from fastlin.kernels.learning.passes import GAP, LOSS, ROWS, VIOLATION, DualProblem, Row, dual_pass
+from fastlin.kernels.learning.passes import (
+    DUAL_TERM,
+    LOSS,
+    ROWS,
+    VIOLATION,
+    DualProblem,
+    Row,
+    dual_pass,
+)
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block, blend
 from fastlin.model.layout import Layout
@@ -86,7 +94,7 @@ def solve(task: Task) -> None:
         plan = _Plan(problem, task.layout, threads, shuffle, step.support_only)
         tally = step.dataset.sweep(_sweep, _Tables(weights), duals, plan)
         tally[ROWS] = step.dataset.count  # Skipped rows count as right, with no loss.
-        tally[[LOSS, GAP]] *= dataset.count / step.dataset.count  # A sample stands for all.
+        tally[[LOSS, DUAL_TERM]] *= dataset.count / step.dataset.count  # A sample stands for all.
 
         objective = task.objective(weights, tally)
         if options.fit_intercept:  # Here the intercept is penalised, as its feature's weight.
@@ -96,7 +104,7 @@ def solve(task: Task) -> None:
         first_violation = first_violation or tally[VIOLATION]
         if options.tol is not None and tally[VIOLATION] <= options.tol * first_violation:
             break
-        gap = options.C * tally[LOSS] + tally[GAP]
+        gap = options.C * tally[LOSS] + tally[DUAL_TERM]
         if follows_rule and step.gap is not None and gap <= step.gap * objective:
             break
     task.finish(weights, None if task.partial else DualState(duals))

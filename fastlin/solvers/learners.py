@@ -8,7 +8,13 @@ from typing import NamedTuple
 from fastlin.dataset.dataset import Dataset
 from fastlin.kernels.learning.losses import ALL_LOSSES, LOSSES
 from fastlin.model.layout import Layout
-from fastlin.options import LearnerOptions, LinearOptions, NaiveBayesOptions, NBSVMOptions, RidgeOptions
+from fastlin.options import (
+    LearnerOptions,
+    LinearOptions,
+    NaiveBayesOptions,
+    NBSVMOptions,
+    RidgeOptions,
+)
 from fastlin.solvers import batch, bayes, dual, online
 from fastlin.solvers.directions import MAX_BFGS_WEIGHTS
 from fastlin.solvers.stopping import StoppingRule
@@ -53,8 +59,8 @@ def _objection(name: str, options: LinearOptions, partial: bool) -> str | None:
     return None
 
 
-def resolve(options: LearnerOptions, partial: bool, stepwise: bool) -> LearnerOptions:
-    """Settle `solver="auto"`, which is an online one if `stepwise`, and refuse a bad mix."""
+def resolve(options: LearnerOptions, partial: bool, prefer_sgd: bool) -> LearnerOptions:
+    """Settle `solver="auto"`, and refuse options that don't go together."""
     if partial and isinstance(options, NBSVMOptions):
         raise ValueError("NBSVM needs all the rows at once; to learn on, use the linear learner")
     if isinstance(options, NBSVMOptions) and math.isinf(options.C):
@@ -71,7 +77,7 @@ def resolve(options: LearnerOptions, partial: bool, stepwise: bool) -> LearnerOp
         raise ValueError("C=inf turns the penalty off, so l1_ratio would be ignored; lower C")
     able = [name for name in SOLVERS if not _objection(name, options, partial)]
     if options.solver == "auto":
-        return replace(options, solver="sgd" if stepwise or options.early_stopping else able[0])
+        return replace(options, solver="sgd" if prefer_sgd or options.early_stopping else able[0])
     if objection := _objection(options.solver, options, partial):
         raise ValueError(f"solver={options.solver!r} {objection}; use {' or '.join(able)}")
     return options

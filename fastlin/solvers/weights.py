@@ -39,12 +39,6 @@ class Weights:
     def zeros(cls, features: int, layout: Layout) -> "Weights":
         return cls(layout, layout.zeros(features))
 
-    def restarted(self) -> "Weights":
-        """Zeros, but for the same intercept."""
-        weights = Weights.zeros(len(self.table), self.layout)
-        weights.table[0] = self.table[0]
-        return weights
-
     def with_table(self, table: Array) -> "Weights":
         """Weights that a solver may change while these stay as they are."""
         return replace(self, table=table, history=list(self.history))

@@ -1,1 +1,11 @@
-"""The one path from examples to a model, for texts and matrices, here or on a cluster."""
+"""From examples to a model.
+
+trainer.fit
+    reading.read_examples       `builder` hashes the rows; here they are numbered and checked
+    fitting.fit_counts          weighs them, and chooses the rows to hold out
+        problem.Problem.learn   adds class weights and the intercept, and calls a solver
+        holdout, calibration    score the held-out rows, and fit probabilities to the scores
+    checkpoint.to_model
+
+`OnlineTrainer.partial_fit` takes the same steps, with `incremental` in place of `fitting`.
+"""

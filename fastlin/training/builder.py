@@ -67,13 +67,15 @@ class DatasetBuilder:
         options: TextOptions,
         seed: int,
         *,
+        salt: int = 0,
         numeric: bool = False,
         nonnegative: bool = False,
         in_order: bool = False,
     ) -> None:
-        """With `numeric` set, the labels are a regressor's targets."""
+        """`salt` is for the rows' fingerprints. With `numeric` set, the labels are targets."""
         self.options = options
         self.seed = seed
+        self.salt = salt
         self.numeric = numeric
         self._nonnegative = nonnegative
         self._in_order = in_order
@@ -110,7 +112,7 @@ class DatasetBuilder:
             budget,
             folder=options.spill_folder,
             expected_rows=expected_rows,
-            seed=self.seed,
+            salt=self.salt,
             n_jobs=options.n_jobs,
         )
 

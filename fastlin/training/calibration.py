@@ -14,6 +14,7 @@ STREAM_SHARE = 0.1  # Of a batch's rows, which are held out when a model learns 
 # Of the usual familiarity. On training folds of nine corpora, 0.3 to 0.5 of it gave gibberish and
 # foreign text the class shares, and moved accuracy by under 0.1 points.
 _FAMILIAR = 0.4
+_CROWDED = 0.45  # Of the buckets.
 
 
 class HeldOut(NamedTuple):
@@ -30,9 +31,11 @@ class HeldOut(NamedTuple):
         return HeldOut(*(array[-rows:] for array in self))
 
 
-def calibrate(held: HeldOut, layout: Layout) -> Calibration:
+def calibrate(held: HeldOut, layout: Layout, occupancy: float) -> Calibration:
+    """`occupancy` is the share of the buckets that are in use."""
     always_labelled = layout.multilabel and bool(held.truth.any(1).all())
-    calibration = Calibration(at_least_one=always_labelled, familiar=_familiar(held.familiarity))
+    familiar = _familiar(held.familiarity, occupancy)
+    calibration = Calibration(at_least_one=always_labelled, familiar=familiar)
     if not held.weights.any():
         return calibration
     z = layout.by_class(held.scores)
@@ -49,11 +52,16 @@ def calibrate(held: HeldOut, layout: Layout) -> Calibration:
     return calibration._replace(threshold=_threshold(calibration, held, layout))
 
 
-def _familiar(familiarity: Array) -> float:
+def _familiar(familiarity: Array, occupancy: float) -> float:
     """The familiarity under which a text is unlike those that the model learned from."""
     if not len(familiarity):
         return 0.0
-    return _FAMILIAR * float(familiarity.mean(dtype=float))
+    familiar = _FAMILIAR * float(familiarity.mean(dtype=float))
+    if occupancy < _CROWDED:
+        return familiar
+    # Most unknown n-grams now pass for known ones, so a short text's familiarity is mostly chance.
+    # Shrink no more than one held-out row in a few hundred, which may mean shrinking none.
+    return min(familiar, float(np.quantile(familiarity, 0.003, method="lower")))
 
 
 def _temperature(z: Array, truth: Array, weights: Array) -> tuple[float, float]:

@@ -87,6 +87,8 @@ def _arrays(state: TrainingState) -> dict[str, Array | Masked]:
 
 def _numbers(state: TrainingState) -> dict[str, float]:
     numbers = {"rows": state.weights.rows_seen}
+    if len(state.seen.lowest):
+        numbers |= {"salt": state.salt, "unsketched_rows": state.unsketched_rows}
     if state.fixes_intercept:
         numbers["fixes_intercept"] = 1
     if isinstance(solver := state.weights.state, OnlineState):
@@ -153,6 +155,8 @@ def from_model(model: ModelState, history: History) -> TrainingState:
         text_columns=model.text_columns,
         calibration=model.calibration,
         held_out=_held_out(model, stored),
+        salt=int(numbers.get("salt", 0)) % FINGERPRINTS,
+        unsketched_rows=int(numbers.get("unsketched_rows", model.rows)),
         seen=Sketch.of(stored.take_any_length("seen", np.uint32)),
     )
 

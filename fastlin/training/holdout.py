@@ -35,11 +35,20 @@ def score_held_out(
         familiarity = _familiarity(local, rows, others.frequency >= min_count, state)
         if others.classes:
             _rescale(local, others, state.scale[features], state)
-    block = take(block, rows)
+    return _scored(take(block, rows), table, state, familiarity)
 
-    scores = np.empty((len(rows), state.layout.width), np.float32)
+
+def score_learned(dataset: Dataset, state: TrainingState) -> HeldOut:
+    """Score some of the rows that the state's weights have learned from."""
+    block = gather(dataset, MOST_ROWS)
+    return _scored(block, state.weights.table, state, familiarity=np.zeros(0, np.float32))
+
+
+def _scored(block: Block, table: Array, state: TrainingState, familiarity: Array) -> HeldOut:
+    rows = len(block.weights)
+    scores = np.empty((rows, state.layout.width), np.float32)
     score_weighted(block.X, table, scores)
-    truth = np.zeros((len(rows), state.layout.classes), bool)
+    truth = np.zeros((rows, state.layout.classes), bool)
     truth[label_rows(block), block.labels] = True
     return HeldOut(state.layout.unpadded(scores), truth, block.weights.astype(float), familiarity)
 
@@ -55,12 +64,12 @@ def _distinct_rows(block: Block, random: np.random.Generator, seen: Sketch | Non
     return np.asarray(rows[firsts])
 
 
-def _with_own_numbers(block: Block, lines: int) -> tuple[Array, Block]:
+def _with_own_numbers(block: Block, size: int) -> tuple[Array, Block]:
     """The block's features, and the block with their places for numbers. It shares the values."""
-    present = np.zeros(lines, bool)
+    present = np.zeros(size, bool)
     present[0] = present[block.X.indices.astype(np.intp)] = True
     features = np.flatnonzero(present)  # In order, so that their statistics are read in one sweep.
-    return features, Renumber(Vocabulary(lines, features[1:]).feature_of)(block)
+    return features, Renumber(Vocabulary(size, features[1:]).feature_of)(block)
 
 
 def _leave_out_statistics(block: Block, statistics: Statistics, state: TrainingState) -> Statistics:

@@ -14,7 +14,7 @@ from fastlin.kernels.numbers import Array
 from fastlin.options import LearnerOptions
 from fastlin.solvers import learners
 from fastlin.solvers.weights import Weights, copy_table
-from fastlin.training.calibration import MOST_ROWS, STREAM_SHARE, HeldOut, calibrate
+from fastlin.training.calibration import MOST_ROWS, STREAM_SHARE, HeldOut
 from fastlin.training.holdout import score_held_out
 from fastlin.training.problem import Problem, weighted
 from fastlin.training.state import Settings, TrainingSet, TrainingState, scale_of
@@ -93,7 +93,7 @@ def _with_classes(
 
 
 def _with_room(state: TrainingState, features: int) -> TrainingState:
-    """The state with zeros for new features. Its arrays share their first lines with the old."""
+    """The state with zeros for new features. Its arrays share their start with the old ones."""
     old = state.weights
     solver_state = old.state and old.state.grown(features)
     return replace(
@@ -127,9 +127,9 @@ def _learn(
     state: TrainingState,
     settings: Settings,
     calibrated: bool,
-    lines: Array | None = None,
+    features: Array | None = None,
 ) -> TrainingState:
-    """Change the state's weights in place. Any `lines` say where the batch's features are in them.
+    """Change the state's weights in place. They number the batch's `features` so, if given.
 
     To calibrate, some rows are learned last, and scored just before. They are chosen by their
     fingerprints, so the sketch of earlier batches tells which of them have come before.
@@ -141,7 +141,7 @@ def _learn(
 
     def learn(rows: Dataset) -> None:
         if rows.count:
-            renumbered = rows if lines is None else rows.mapped(Renumber(lines), consume=True)
+            renumbered = rows if features is None else rows.mapped(Renumber(features), consume=True)
             problem.learn(renumbered, weights, rule)
 
     if not calibrated:
@@ -151,7 +151,7 @@ def _learn(
     learn(rest)
     held_out = state.held_out
     if held.count:
-        table = weights.table if lines is None else weights.table[lines]
+        table = weights.table if features is None else weights.table[features]
         scored = score_held_out(held, table, state, settings.text.min_count, state.seen)
         held_out = HeldOut.joined([held_out, scored] if held_out else [scored])
     learn(held)
@@ -162,7 +162,11 @@ def _learn(
 def _recalibrated(state: TrainingState) -> TrainingState:
     """New classes discard the held-out rows, and then a few must not replace the calibration."""
     ever_held_out = np.count_nonzero(state.seen.lowest < STREAM_SHARE * FINGERPRINTS)
+    ever_held_out += int(STREAM_SHARE * state.unsketched_rows)
     enough = min(_ENOUGH_HELD_OUT, max(ever_held_out / 2, 1))
     if state.held_out is None or len(state.held_out.weights) < enough:
         return state
-    return replace(state, calibration=calibrate(state.held_out, state.layout))
+    calibration = state.calibrated_on(state.held_out)
+    if len(state.held_out.familiarity) < enough / 2:
+        calibration = calibration._replace(familiar=state.calibration.familiar)
+    return replace(state, calibration=calibration)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin.dataset.blocks import label_rows
-from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.dataset import Dataset, count_labels
 from fastlin.dataset.labels import find_labels
+from fastlin.dataset.splitting import SKETCH_SIZE
 from fastlin.features.weighting import Weigh
 from fastlin.kernels.learning.losses import LOSSES
 from fastlin.kernels.learning.weighting import merge_entries
@@ -18,7 +19,7 @@ from fastlin.options import MAX_VALUE, LearnerOptions, LinearOptions
 from fastlin.solvers import learners
 from fastlin.solvers.stopping import StoppingRule
 from fastlin.solvers.weights import Weights
-from fastlin.training.state import TrainingState
+from fastlin.training.state import TrainingSet, TrainingState
 
 _DEV_SHARE = 0.1  # Of the rows, for early stopping,
 _MOST_DEV_ROWS = 20_000  # up to this many.
@@ -47,7 +48,7 @@ class Problem:
         intercept = fixed_intercept(options, state, factors)
         if intercept is not None:
             assert isinstance(options, LinearOptions)
-            options = replace(options, fit_intercept=False)
+            options = replace(options, fit_intercept=False)  # The solver then leaves it alone.
         return cls(options, dataset, factors, intercept, dev, partial)
 
     def learn(self, dataset: Dataset, weights: Weights, rule: StoppingRule | None = None) -> None:
@@ -58,7 +59,7 @@ class Problem:
             dataset = dataset.mapped(_WeighClasses(self.class_factors), consume=True)
         dev = self.dev
         if dev is None and getattr(self.options, "early_stopping", False):
-            dev, dataset = _development_split(dataset)
+            dev, dataset = _development_split(dataset, weights.layout.classes)
         rule = rule or learners.usual_rule(self.options)
         learners.learn(self.options, dataset, weights, rule, dev=dev, partial=self.partial)
 
@@ -93,22 +94,44 @@ def fixed_intercept(
     shares = state.sizes.shares
     if class_factors is not None:
         shares = shares * class_factors / (shares @ class_factors)
-    if not layout.multilabel and np.count_nonzero(shares) == 1:
-        # A constant would fit a first batch of one class, and leave its words unlearned.
+    # A constant would fit a label that every row has, and leave its words unlearned.
+    everywhere = shares > 1 - _LEAST_SHARE
+    if everywhere.any() and not layout.multilabel:
         return np.zeros(layout.columns)
     constants = loss.best_constant(np.clip(shares, _LEAST_SHARE, 1 - _LEAST_SHARE))
+    constants[everywhere] = 0
     if loss.one_vs_rest:
         return np.asarray(constants[layout.column_classes])
     return layout.from_rival_scores(constants)
 
 
-def _development_split(dataset: Dataset) -> tuple[Dataset | None, Dataset]:
+def _development_split(dataset: Dataset, classes: int) -> tuple[Dataset, Dataset]:
+    """Rows to watch, and rows to learn from.
+
+    Where copies would take much of the data or all of a class with them, both are all the rows.
+    """
     share = min(_DEV_SHARE, _MOST_DEV_ROWS / max(dataset.distinct, 1))
     dev, rest = dataset.split(share)
     while not dev.count:
         share *= 1.2
         dev, rest = dataset.split(share)
-    return (dev, rest) if rest.count else (None, dataset)
+    takes_much = dev.count > max(3 * _DEV_SHARE * dataset.count, 1)
+    if takes_much or not rest.count:
+        return dataset, dataset
+    if dataset.distinct < SKETCH_SIZE:
+        takes_a_class = (count_labels(dev, classes) > 1) & (count_labels(rest, classes) == 0)
+        if takes_a_class.any():
+            return dataset, dataset
+    return dev, rest
+
+
+def weighs_nothing(options: LearnerOptions, data: TrainingSet) -> bool:
+    """Whether every row of a batch has no weight, of its own or by its class."""
+    given = getattr(options, "class_weight", None)
+    if not isinstance(given, Mapping):
+        return not data.sizes.total
+    weightless = find_labels([label for label, it in given.items() if it == 0], data.classes)
+    return not np.delete(data.sizes.by_class, weightless[weightless >= 0]).any()
 
 
 def _class_factors(options: LearnerOptions, state: TrainingState, partial: bool) -> Array | None:

@@ -13,6 +13,7 @@ from fastlin.dataset.blocks import pointers
 from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.labels import Classes, code_labels, find_labels
 from fastlin.dataset.sizes import ClassSizes
+from fastlin.dataset.splitting import FINGERPRINTS
 from fastlin.dataset.targets import HALVES, TargetScale
 from fastlin.features.statistics import document_frequencies
 from fastlin.features.vocabulary import Renumber
@@ -26,7 +27,8 @@ from fastlin.training.state import TrainingSet, TrainingState
 
 _USUAL_ROWS = 5  # Beside classes of at least this size, a class of one row stands out.
 
-Reader = Callable[[DatasetBuilder, Examples], Dataset | None]  # Here, or on a cluster.
+# It reads here or on a cluster, and leaves the vocabulary and the classes in the builder.
+Reader = Callable[[DatasetBuilder, Examples], Dataset | None]
 
 
 def _seed(learner: LearnerOptions) -> int:
@@ -46,9 +48,11 @@ def read_examples(
 ) -> TrainingSet:
     """Read rows to fit on, or to add to an `earlier` state."""
     shuffled = getattr(learner, "shuffle", True)
+    seed = _seed(learner)
     builder = DatasetBuilder(
         text,
-        _seed(learner),
+        seed,
+        salt=earlier.salt if earlier else seed % FINGERPRINTS,
         numeric=isinstance(learner, RidgeOptions),
         nonnegative=not isinstance(learner, LinearOptions),
         in_order=not shuffled,
@@ -91,13 +95,15 @@ def _with_classes(
     known.number([] if coming is None else code_labels(coming).names)
     numbers = known.number(builder.classes.names)
     classes, places = known.sort()
+    class_of_label = places[numbers]
     return TrainingSet(
-        dataset=dataset.mapped(Renumber(labels=places[numbers]), consume=True),
+        dataset=dataset.mapped(Renumber(labels=class_of_label), consume=True),
         vocabulary=builder.vocabulary,
         classes=classes,
-        sizes=builder.sizes.renumbered(places[numbers], len(classes)),
+        sizes=builder.sizes.renumbered(class_of_label, len(classes)),
         multilabel=earlier.layout.multilabel if earlier else builder.multilabel,
         is_matrix=builder.matrix,
+        salt=builder.salt,
     )
 
 
@@ -115,6 +121,7 @@ def _with_targets(
         sizes=ClassSizes(np.zeros(len(HALVES)), builder.sizes.total),  # The halves aren't weighed.
         multilabel=False,
         is_matrix=builder.matrix,
+        salt=builder.salt,
         target=target,
         target_varies=builder.moments.squares > 0,
     )

@@ -17,7 +17,7 @@ from fastlin.model.calibration import Calibration
 from fastlin.model.layout import Layout
 from fastlin.options import LearnerOptions, TextOptions
 from fastlin.solvers.weights import Weights
-from fastlin.training.calibration import HeldOut
+from fastlin.training.calibration import HeldOut, calibrate
 
 
 class Settings(NamedTuple):
@@ -37,6 +37,7 @@ class TrainingSet:
     is_matrix: bool
     target: TargetScale | None = None  # Only for regression.
     target_varies: bool = False
+    salt: int = 0  # Of the rows' fingerprints.
     text_columns: tuple[str | int, ...] = ()
 
     @property
@@ -67,6 +68,8 @@ class TrainingState:
     calibration: Calibration = field(default_factory=Calibration)
     held_out: HeldOut | None = None
     seen: Sketch = field(default_factory=lambda: Sketch(np.zeros(0, np.uint32)))
+    salt: int = 0  # Of the fingerprints that `seen` holds.
+    unsketched_rows: int = 0  # Those that a model had learned from before it kept `seen`.
 
     @classmethod
     def starting(cls, data: TrainingSet, settings: Settings) -> "TrainingState":
@@ -85,12 +88,16 @@ class TrainingState:
             weights=Weights.zeros(data.vocabulary.size, data.layout),
             fixes_intercept=not data.is_matrix,
             target=data.target,
+            salt=data.salt,
             text_columns=data.text_columns,
         )
 
     @property
     def layout(self) -> Layout:
         return self.weights.layout
+
+    def calibrated_on(self, held_out: HeldOut) -> Calibration:
+        return calibrate(held_out, self.layout, self.vocabulary.occupancy)
 
 
 def scale_of(statistics: Statistics | None, recipe: Recipe, n_jobs: int | None) -> Array:

@@ -4,10 +4,7 @@ final one that goes on from it with all of them. docs/solvers.md gives the reaso
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from fastlin.dataset.dataset import Dataset
-from fastlin.kernels.numbers import Array
+from fastlin.dataset.dataset import Dataset, count_labels
 from fastlin.model.layout import Layout
 from fastlin.options import LearnerOptions, RidgeOptions
 from fastlin.solvers.stopping import DualPass, StoppingRule
@@ -23,10 +20,10 @@ _EASY = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class _WithShortcuts(StoppingRule):
-    few_mistakes: float  # The rows are easy if the first pass gets under this share wrong.
+    easy_error_rate: float  # The rows are easy if the first pass gets under this share wrong.
 
     def rows_are_easy(self, history: History) -> bool:
-        return bool(history) and history[0]["zero_one_loss"] < self.few_mistakes
+        return bool(history) and history[0]["zero_one_loss"] < self.easy_error_rate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +51,7 @@ class FinalRule(_WithShortcuts):
         return DualPass(dataset, self.gap)
 
 
-def few_mistakes(options: LearnerOptions, dataset: Dataset, layout: Layout) -> float:
+def easy_error_rate(options: LearnerOptions, dataset: Dataset, layout: Layout) -> float:
     """The share of mistakes in a first pass under which the rows are easy. 0 means never."""
     if getattr(options, "tol", None) is not None or getattr(options, "max_iter", None):
         return 0
@@ -62,12 +59,5 @@ def few_mistakes(options: LearnerOptions, dataset: Dataset, layout: Layout) -> f
         return 0
     if dataset.count < 4 * _SAMPLE:
         return 0
-    (class_rows,) = dataset.sample(_SAMPLE // 25).total(_count_labels, layout.classes)
+    class_rows = count_labels(dataset.sample(_SAMPLE // 25), layout.classes)
     return _EASY * float(class_rows.min() / class_rows.sum())
-
-
-def _count_labels(dataset: Dataset, classes: int) -> tuple[Array]:
-    counts = np.zeros(classes, np.int64)
-    for _, block, rows, _ in dataset.selections():
-        counts += np.bincount(block.labels[block.label_ptr[rows]], minlength=classes)
-    return (counts,)

@@ -16,15 +16,16 @@ from fastlin.solvers import learners
 from fastlin.solvers.weights import History
 from fastlin.training import checkpoint, fitting, incremental
 from fastlin.training.builder import DatasetBuilder, Examples
+from fastlin.training.problem import weighs_nothing
 from fastlin.training.reading import Reader, read_development, read_examples
 from fastlin.training.state import Settings, TrainingSet, TrainingState
 
 _HASHING = "n_features", "ngram_range", "char_ngram_range", "tokenizer", "lowercase", "binary"
 
 
-def resolved(settings: Settings, partial: bool = False, stepwise: bool = False) -> Settings:
+def resolved(settings: Settings, partial: bool = False, prefer_sgd: bool = False) -> Settings:
     """Settle the solver, and refuse options that don't go together."""
-    learner = learners.resolve(settings.learner, partial, stepwise)
+    learner = learners.resolve(settings.learner, partial, prefer_sgd)
     if settings.text.weighting == "delta_idf" and not isinstance(learner, LinearOptions):
         raise ValueError("delta_idf makes negative values, which naive Bayes can't count")
     return settings._replace(learner=learner)
@@ -54,18 +55,18 @@ def fit(
     read: Reader = DatasetBuilder.build,
     calibrated: bool = True,
 ) -> tuple[Model, History]:
-    text, learner = in_force = resolved(settings)
+    in_force = resolved(settings)
     with showing_progress(settings):
-        data = read_examples(text, learner, examples, read=read)
+        data = read_examples(*in_force, examples, read=read)
         require_variety(data)
-        if calibrated or getattr(learner, "early_stopping", False):
+        if calibrated or getattr(in_force.learner, "early_stopping", False):
             data = replace(data, dataset=data.dataset.stratified())
-        dev_counts = dev and read_development(text, learner, dev, data)
-        state = fitting.fit(data, in_force, calibrated=calibrated, dev=dev_counts)
-    return _handed_over(state, settings)
+        dev_counts = None if dev is None else read_development(*in_force, dev, data)
+        state = fitting.fit_counts(data, in_force, calibrated=calibrated, dev=dev_counts)
+    return _to_model(state, settings)
 
 
-def _handed_over(state: TrainingState, settings: Settings) -> tuple[Model, History]:
+def _to_model(state: TrainingState, settings: Settings) -> tuple[Model, History]:
     model = Model(dense_predictor(checkpoint.to_model(state, settings), settings.text.n_jobs))
     return model, state.weights.history
 
@@ -97,13 +98,14 @@ class OnlineTrainer:
         earlier = self._state
         if earlier:
             self._check_change(settings, earlier.recipe)
-        in_force = resolved(settings, partial=True, stepwise=not self._calibrated)
+        # The estimators of matrices, which aren't calibrated, take steps as scikit-learn's do.
+        in_force = resolved(settings, partial=True, prefer_sgd=not self._calibrated)
         with showing_progress(settings):
             data = read_examples(*in_force, examples, earlier=earlier, coming_classes=classes)
             if earlier is None:
                 first = incremental.learn_first_batch(data, in_force, self._calibrated)
                 self._commit(lambda: first, settings)
-            elif data.sizes.total:  # Rows of no weight teach nothing.
+            elif not weighs_nothing(in_force.learner, data):
                 commit = incremental.learn_batch(earlier, data, in_force, self._calibrated)
                 self._commit(commit, settings)
 
@@ -138,7 +140,7 @@ class OnlineTrainer:
         """The model, with no copy. The trainer forgets what it has learned."""
         state = self.state
         self._state = None
-        return _handed_over(state, self.settings)
+        return _to_model(state, self.settings)
 
     def model(self, n_jobs: int | None, resumable: bool = True) -> Model:
         """The model as it stands. One that needn't learn on takes half the copying."""

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastlin import progress
 from fastlin.dataset.blocks import take
 from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.labels import Coded
 from fastlin.dataset.sizes import ClassSizes
-from fastlin import progress
 from fastlin.evaluation.judging import judge
 from fastlin.evaluation.metrics import AnyEvaluation, new_evaluation
 from fastlin.evaluation.mistakes import Mistakes
@@ -97,7 +97,7 @@ def _fit(data: TrainingSet, settings: Settings, calibrated: bool) -> DensePredic
     by_class, total = data.dataset.total(_weigh_classes, len(data.classes))
     data = replace(data, sizes=ClassSizes(by_class, float(total[0])))
     data = without_rare_features(data, settings.text.min_count)
-    state = fitting.fit(data, settings, calibrated=calibrated, consume=False)
+    state = fitting.fit_counts(data, settings, calibrated=calibrated, consume=False)
     return dense_predictor(
         checkpoint.to_model(state, settings, resumable=False), settings.text.n_jobs
     )

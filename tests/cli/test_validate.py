@@ -32,7 +32,9 @@ def files(tmp_path_factory):
     return train, test, folder / "model"
 
 
-@pytest.mark.parametrize("flags", [[], ["--memory", "1MB"], ["--learner", "nbsvm"], ["--min-count", 3]])
+@pytest.mark.parametrize(
+    "flags", [[], ["--memory", "1MB"], ["--learner", "nbsvm"], ["--min-count", 3]]
+)
 def test_cv_foretells_the_test_even_with_copies(files, flags, tmp_path):
     train, test, _ = files
     call("train", train, "-o", tmp_path / "model", *flags)
@@ -96,7 +98,9 @@ def test_a_threshold_does_in_predict_what_test_said(files, tmp_path):
     _, test, model = files
     found = figures("test", model, test, "--precision", 0.95, "--keep", "class1")
     assert found["precision"] >= 0.95
-    assert found == figures("test", model, test, "--threshold", found["threshold"], "--keep", "class1")
+    assert found == figures(
+        "test", model, test, "--threshold", found["threshold"], "--keep", "class1"
+    )
     out = tmp_path / "kept.jsonl"
     call("predict", model, test, "--keep", "class1", "--threshold", found["threshold"], "-o", out)
     kept = [json.loads(line)["label"] == "class1" for line in out.read_text().splitlines()]

@@ -3,13 +3,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from cluster_corpora import make_rows, write_shards
+from corpora import rated, strangers, uneven
 
 import fastlin
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
-from fastlin.cluster import dealing, reading_on
+from fastlin.cluster import dealing, evaluate_on, reading_on
 from fastlin.dataset.dataset import gather
+from fastlin.evaluation.metrics import count_corpus
 from fastlin.options import TextOptions
 from fastlin.training.builder import DatasetBuilder, Examples
+from fastlin.training.validation import cross_validate
 
 TEXTS, LABELS = make_rows(2000, seed=1)
 
@@ -139,3 +142,30 @@ def test_blocks_leave_room_for_the_dual_variables_of_many_classes(client, tmp_pa
     with reading_on(client) as read:
         dataset = read(DatasetBuilder(TextOptions(memory="1MB"), 0), Examples(corpus))
         assert max(len(it.order) for it in dataset.selections()) * 100 * 4 <= 10**6 / 16
+
+
+def test_a_regressor_learns_there_as_here(client, tmp_path):
+    (texts, targets), test = rated(), rated(500, seed=1)
+    order = np.argsort(targets)  # Each shard has a mean of its own.
+    corpus = fastlin.read(
+        write_shards(tmp_path, [texts[k] for k in order], targets[order].tolist(), 4)
+    )
+    here, there = (fastlin.TextRegressor().fit(corpus, client=it) for it in (None, client))
+    assert there.predict([""]) == pytest.approx(targets.mean())
+    assert there.score(*test) == pytest.approx(here.score(*test), abs=0.03)
+    assert evaluate_on(client, there.model_, corpus).summary() == pytest.approx(
+        count_corpus(there.model_, corpus).summary()
+    )
+
+
+def test_copies_and_unfamiliar_text_fool_it_no_more_there(client, tmp_path):
+    texts, labels = uneven(1500)
+    corpus = fastlin.read(write_shards(tmp_path, texts * 3, labels * 3, 3))
+    here, there = both(client, tmp_path, None)
+    assert there.predict_proba(strangers())[:, 1].mean() == pytest.approx(np.mean(labels), abs=0.03)
+    familiar = [it.model_._predictor.state.calibration.familiar for it in (here, there)]
+    assert familiar[0] == pytest.approx(familiar[1], rel=0.05)
+    with reading_on(client) as read:
+        settings = TextClassifier()._settings()
+        validated = cross_validate(settings, Examples(corpus), 2, read=read).summary()
+    assert (validated["rows"], 0.9 < validated["accuracy"] < 1) == (4500, True)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.kernels
 
 
 def build(texts, labels, seed=0, **options):
-    return DatasetBuilder(TextOptions(**options), seed).build(Examples(texts, labels))
+    return DatasetBuilder(TextOptions(**options), seed, salt=seed).build(Examples(texts, labels))
 
 
 def rows_of(dataset):
@@ -57,7 +57,9 @@ def test_cuts_of_cuts_match_slices_of_a_list(seed):
 
 
 @pytest.mark.parametrize("memory", [None, "1MB"])
-@pytest.mark.parametrize("corpus", [topics(2000, length=20), tagged(2000)], ids=["one label", "several"])
+@pytest.mark.parametrize(
+    "corpus", [topics(2000, length=20), tagged(2000)], ids=["one label", "several"]
+)
 def test_folds_hold_every_row_once_and_keep_copies_together(corpus, memory):
     texts, labels = corpus
     copies = [*texts, *(f"  {text.upper()}" for text in texts), *texts]

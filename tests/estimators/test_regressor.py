@@ -31,7 +31,9 @@ def test_it_is_ridge_regression_about_the_mean(solver):
     texts, targets, weights = TEXTS[:200], TARGETS[:200], np.arange(200) % 3 + 1
     ours = TextRegressor(C=0.05, solver=solver, tol=1e-6, **plain).fit(texts, targets, weights)
     X, mean = TextHasher(n_features=2**12).transform(texts), np.average(targets, weights=weights)
-    ridge = Ridge(alpha=10, fit_intercept=False).fit(X.toarray().astype(float), targets - mean, weights)
+    ridge = Ridge(alpha=10, fit_intercept=False).fit(
+        X.toarray().astype(float), targets - mean, weights
+    )
     np.testing.assert_allclose(ours.predict(texts), mean + ridge.predict(X), atol=1e-3)
 
 
@@ -126,7 +128,10 @@ def test_a_classifier_of_fractions_points_to_the_regressor(tmp_path):
     (tmp_path / "a.csv").write_text("label,text\n0.5,a\n2,b\n")
     with pytest.warns(UserWarning, match="TextRegressor"):
         TextClassifier().fit(fastlin.read(tmp_path / "a.csv"))
-    for data in (["a", "b"], [0.5, 2.0]), [fastlin.read(write_jsonl(tmp_path / "a.jsonl", "ab", [0.5, 2]))]:
+    for data in (
+        (["a", "b"], [0.5, 2.0]),
+        [fastlin.read(write_jsonl(tmp_path / "a.jsonl", "ab", [0.5, 2]))],
+    ):
         with pytest.raises(ValueError, match="TextRegressor"):
             TextClassifier().fit(*data)
 

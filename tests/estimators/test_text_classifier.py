@@ -6,8 +6,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from scipy.optimize import nnls
 from corpora import tagged, topics
+from scipy.optimize import nnls
 from sklearn.exceptions import NotFittedError
 
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier, TextHasher, read

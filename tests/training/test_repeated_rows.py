@@ -23,14 +23,33 @@ def test_calibration(options, copies):
     assert calibration_error(repeated) < calibration_error(once) + 0.015 < 0.09
 
 
-def test_calibration_when_copies_come_in_later_batches(tmp_path):
-    classifier = TextClassifier().fit(TEXTS[:1000], LABELS[:1000])
+@pytest.mark.parametrize("seed", [0, np.random.RandomState(0)], ids=["one seed", "many"])
+def test_calibration_when_copies_come_in_later_batches(seed, tmp_path):
+    classifier = TextClassifier(LinearClassifier(random_state=seed)).fit(
+        TEXTS[:1000], LABELS[:1000]
+    )
     order = np.random.default_rng(0).permutation(4 * len(TEXTS)) % len(TEXTS)
     for rows in np.array_split(order, 8):
         classifier.save(tmp_path / "model")
-        classifier = TextClassifier.load(tmp_path / "model")
+        classifier = TextClassifier.load(tmp_path / "model").set_params(
+            estimator__random_state=seed
+        )
         classifier.partial_fit([TEXTS[row] for row in rows], [LABELS[row] for row in rows])
-    assert calibration_error(classifier) < calibration_error(TextClassifier().fit(TEXTS, LABELS)) + 0.015
+    assert (
+        calibration_error(classifier)
+        < calibration_error(TextClassifier().fit(TEXTS, LABELS)) + 0.015
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 3, 6, 30])
+def test_early_stopping_holds_out_no_whole_class(classes):
+    X, y = np.tile(np.eye(classes), (50, 1)), list(range(classes)) * 50
+    assert LinearClassifier(early_stopping=True).fit(X, y).score(X, y) == 1
+
+
+def test_a_handful_of_canned_texts_get_sure_answers():
+    texts = [f"canned{k}" for k in range(8)]
+    assert TextClassifier().fit(texts * 200, texts * 200).predict_proba(texts).max(1).min() > 0.95
 
 
 def test_early_stopping_watches_rows_that_are_new():

@@ -1,11 +1,15 @@
 """Text unlike the training data gets about the classes' shares, however the model was made."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from corpora import strangers, tagged, topics, uneven
 
 from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
+from fastlin.model.dense.predictor import DensePredictor
 from fastlin.model.model import predictor_of
+from fastlin.training import fitting
 
 pytestmark = pytest.mark.kernels
 BUCKETS = 2**17  # So few that about a quarter are in use, as with a large corpus.
@@ -108,3 +112,22 @@ def test_only_a_file_that_an_old_reader_would_misread_has_version_2():
 
     assert version(TextClassifier().fit(*topics())) == 2
     assert version(LinearClassifier().fit(np.eye(2), [0, 1])) == 1
+
+
+def test_short_texts_are_not_shrunk_by_chance_where_buckets_are_crowded():
+    (texts, labels), test = topics(3000, length=6), topics(2000, seed=1, length=6)[0]
+    state = predictor_of(TextClassifier(n_features=2**11).fit(texts, labels).model_).state
+    assert 0.8 < state.vocabulary.occupancy < 0.97
+    trusting = replace(state, calibration=state.calibration._replace(familiar=0))
+    best, unshrunk = (DensePredictor(each, 1).best(test) for each in (state, trusting))
+    assert np.mean(best == unshrunk) > 0.995
+
+
+def test_a_learned_intercept_does_not_carry_over_from_the_rough_fits(monkeypatch):
+    def intercept():
+        learner = LinearClassifier("hinge", tol=1e-4, C=0.1)
+        return predictor_of(TextClassifier(learner).fit(*uneven(300)).model_).state.table[0, 0]
+
+    calibrated = intercept()
+    monkeypatch.setattr(fitting, "_calibration_splits", lambda *_: [])
+    assert calibrated == intercept()

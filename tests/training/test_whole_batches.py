@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from corpora import topics
+from corpora import ROOT, topics
 
 from fastlin import LinearClassifier, NaiveBayes, TextClassifier, TextHasher
 from fastlin.features.statistics import Statistics
@@ -29,7 +29,9 @@ def everything(estimator):
 
 @pytest.mark.parametrize("classes", [3, 5])
 def test_a_batch_that_diverges_changes_nothing(classes):
-    tried, spared = (after_two_batches(LinearClassifier(solver="sgd", schedule="constant")) for _ in range(2))
+    tried, spared = (
+        after_two_batches(LinearClassifier(solver="sgd", schedule="constant")) for _ in range(2)
+    )
     with pytest.raises(ValueError, match="diverged"):
         tried.set_params(estimator__learning_rate=1e30).partial_fit(*topics(300, classes, seed=2))
     assert everything(tried) == everything(spared)
@@ -57,7 +59,7 @@ def interrupt_once(monkeypatch, owner, name):
     [
         (incremental, "_with_room", False),
         (incremental.Problem, "learn", False),
-        (incremental, "calibrate", False),
+        (incremental, "_recalibrated", False),
         (Statistics, "updated", True),
         (Vocabulary, "extended", True),
     ],
@@ -88,7 +90,30 @@ def test_nor_do_they_shrink_the_weights_of_a_matrix():
     X, y = TextHasher(n_features=2**10).transform(TEST[0]), TEST[1]
     classifier = LinearClassifier().partial_fit(X, y)
     before = classifier.coef_
-    np.testing.assert_array_equal(classifier.partial_fit(X, y, sample_weight=0 * X.indptr[1:]).coef_, before)
+    np.testing.assert_array_equal(
+        classifier.partial_fit(X, y, sample_weight=0 * X.indptr[1:]).coef_, before
+    )
+
+
+def test_nor_do_rows_whose_class_has_no_weight():
+    learner = LinearClassifier(solver="sgd", class_weight={"class0": 0, "to come": 0})
+    classifier = after_two_batches(learner)
+    before = everything(classifier)
+    assert everything(classifier.partial_fit(TEST[0], ["class0"] * 500)) == before
+
+
+def test_a_label_that_every_row_has_is_still_learned():
+    classifier = TextClassifier().partial_fit(["cheap pills", "buy watches"], [["spam"]] * 2)
+    classifier.partial_fit(["see you soon", "lunch today"], [["ham"]] * 2)
+    assert classifier.predict(["cheap pills", "lunch today"]) == [["spam"], ["ham"]]
+
+
+def test_a_few_rows_of_a_new_class_do_not_recalibrate_a_released_model():
+    classifier = TextClassifier.load(ROOT / "tests/release/models/resumable.v1.fastlin")
+    before = classifier._model._predictor.state.calibration
+    classifier.partial_fit([f"crash number {k}" for k in range(20)], ["bug"] * 20)
+    state = classifier._trainer.state
+    assert (state.calibration, len(state.held_out.weights) > 0) == (before, True)
 
 
 def test_a_first_batch_that_fails_leaves_no_trace():
@@ -99,7 +124,9 @@ def test_a_first_batch_that_fails_leaves_no_trace():
 
 
 @pytest.mark.parametrize("saved", [False, True])
-@pytest.mark.parametrize("options", [{"average": True}, {"momentum": 0.5, "average": True}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"average": True}, {"momentum": 0.5, "average": True}], ids=str
+)
 def test_what_one_solver_learned_survives_another(options, saved):
     sgd = LinearClassifier(solver="sgd", **options)
     classifier = after_two_batches(sgd)

@@ -38,7 +38,9 @@ def _strongest(model: Model, sample: list[str]) -> str:
     return _table([("label", "n-grams"), *rows], "words")
 
 
-def write_report(model: Model, corpus: Corpus, path: Location, title: str, query: ThresholdQuery | None = None) -> AnyEvaluation:
+def write_report(
+    model: Model, corpus: Corpus, path: Location, title: str, query: ThresholdQuery | None = None
+) -> AnyEvaluation:
     if not predictor_of(model).classes:
         raise ValueError("`report` is about labels, and a regressor has none; drop it")
     if find_spec("matplotlib") is None:

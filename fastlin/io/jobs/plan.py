@@ -33,13 +33,13 @@ class Job(NamedTuple):
     cutoff: Cutoff | None = None  # If the run keeps a fraction of the rows.
 
 
-def plan_jobs(corpus: Corpus, output: str, options: WriteOptions, fingerprint: str) -> list[Job]:
+def plan_jobs(corpus: Corpus, output: str, options: WriteOptions, scoring_key: str) -> list[Job]:
     if _names_one_file(output):
         sources = [source.absolute() for source in sources_of(corpus)]
         jobs = [_file_job(Corpus(sources, options_of(corpus)), output, options)]
     else:
         folder = filesystem_of(output).absolute(output)
-        jobs = [_shard_job(shard, folder, options, fingerprint) for shard in shards(corpus)]
+        jobs = [_shard_job(shard, folder, options, scoring_key) for shard in shards(corpus)]
     if output != STDOUT:
         _refuse_overlap(sources_of(corpus), jobs)
     return [job._replace(number=number) for number, job in enumerate(jobs)]
@@ -92,13 +92,13 @@ def named_format(output: str) -> OutputFormat:
     )
 
 
-def _shard_job(shard: Corpus, folder: str, options: WriteOptions, fingerprint: str) -> Job:
+def _shard_job(shard: Corpus, folder: str, options: WriteOptions, scoring_key: str) -> Job:
     [source] = sources_of(shard)
     input_format = _input_format(shard)
     format = options.output_format or _closest_writable(input_format)
     name = _shard_name(source.relative, format)
     path = filesystem_of(folder).join(folder, name)
-    record = record_for(source, folder, name, settings=(fingerprint, options_of(shard), options))
+    record = record_for(source, folder, name, settings=(scoring_key, options_of(shard), options))
     output_format = _output_format(shard, input_format, path, format, options)
     return Job(shard, path, output_format, [source.size()], record)
 

@@ -18,8 +18,8 @@ from fastlin.io.filesystems import filesystem_of
 from fastlin.io.filesystems.local import status_from
 from fastlin.io.filesystems.paths import as_path, is_url, shown
 from fastlin.io.jobs.fraction import Cutoff, Quantiles
-from fastlin.io.jobs.records import record_of_run
 from fastlin.io.jobs.plan import STDOUT, Job, plan_jobs, prepare_outputs
+from fastlin.io.jobs.records import record_of_run
 from fastlin.io.options import WriteOptions
 from fastlin.io.writers.formats import write_rows
 from fastlin.io.writers.tables import Scored
@@ -64,18 +64,18 @@ def score_shards(
     output: str | os.PathLike[str],
     score_batch: ScoreBatch,
     options: WriteOptions,
-    fingerprint: str,
+    scoring_key: str,
     on_batch: OnBatch | None = None,
     run: Runner | None = None,
     keep_fraction: float | None = None,
 ) -> Summary:
     """Write the rows with their scores: to one file, to `"-"`, or to a folder, a shard for each.
 
-    `fingerprint` stands for what `score_batch` does. A folder's shard is left as it is if the same
-    input, options and fingerprint made it. To keep a fraction, every row is scored once beforehand.
+    `scoring_key` stands for what `score_batch` does. A folder's shard is left as it is if the same
+    input, options and scoring_key made it. To keep a fraction, every row is scored once beforehand.
     """
     output = as_path(output)
-    jobs = plan_jobs(corpus, output, checked(options, WriteOptions), fingerprint)
+    jobs = plan_jobs(corpus, output, checked(options, WriteOptions), scoring_key)
     run = run or partial(run_here, on_batch)
     cutoff = None
     if keep_fraction is not None:

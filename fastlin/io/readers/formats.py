@@ -29,7 +29,6 @@ _STREAM_READERS: dict[str, Callable[[Stream, bytes, Request], Iterator[Parsed]]]
     "arff": read_arff,
 }
 _LINE_BY_LINE = ("lines", "fasttext", "jsonl", "libsvm")  # From a pipe, these wait for no head.
-_EXTENSIONS = {".xlsx": "excel", ".xlsm": "excel", ".xls": "excel", ".arff": "arff"}
 
 
 def named_format(source: Source, request: Request) -> str | None:
@@ -40,8 +39,7 @@ def named_format(source: Source, request: Request) -> str | None:
         return options.format or ("lines" if plain else None)
     if source.is_folder():
         return "folders"
-    name = parse_name(source.path)
-    format = options.format or name.format or _EXTENSIONS.get(name.extension.lower())
+    format = options.format or parse_name(source.path).format
     if format is None and not source.is_pipe():
         return "parquet" if source.first_bytes(5) == b"PAR1\x15" else None
     return format

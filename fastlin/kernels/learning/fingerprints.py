@@ -14,12 +14,12 @@ def _scramble(word: int) -> int:
 
 
 @kernel
-def fingerprint_rows(X: Csr, seed: int, fingerprints: Array) -> None:
+def fingerprint_rows(X: Csr, salt: int, fingerprints: Array) -> None:
     """The entries' hashes are summed, so their order doesn't matter."""
-    salt = _scramble(u32(seed + 1))
+    start = _scramble(u32(salt + 1))
     for i in range(len(fingerprints)):
         indices, values = entries(X, i)
-        total = salt
+        total = start
         for j in range(len(indices)):
             entry = u32(u32(indices[j] * u32(0x9E3779B1)) + u32(reinterpret(values[j])))
             total = u32(total + _scramble(entry))

@@ -23,7 +23,7 @@ from fastlin.kernels.sparse import (
 
 # The tally: rows, their weighted loss, their mistakes, the duality gap less the loss, and the
 # largest projected gradient.
-ROWS, LOSS, MISTAKES, GAP, VIOLATION = range(5)
+ROWS, LOSS, MISTAKES, DUAL_TERM, VIOLATION = range(5)
 
 
 class Row(NamedTuple):
@@ -159,7 +159,7 @@ def dual_pass(
         change, limit = row.gradient, like(table, cost * block.weights[i])
         violation, gap = loss.dual_step(row.z, row.truth, duals[i], q_ii, limit, change)
         tally[VIOLATION] = greatest(tally[VIOLATION], violation)
-        tally[GAP] += gap
+        tally[DUAL_TERM] += gap
         for k in range(len(change)):
             duals[i, k] += change[k]
         add_row(indices, values, change[_own(table)], replicas, table)

@@ -20,7 +20,9 @@ from fastlin.model.explain import Explanation, Feature
 def explain(predictor: DensePredictor, text: str, k: int) -> Explanation:
     [scores] = predictor.map(lambda scores: scores.values, [text])
     probability = float(predictor.probabilities(scores)[0, k])
-    return replace(score_shares(predictor, text, k), label=predictor.classes[k], probability=probability)
+    return replace(
+        score_shares(predictor, text, k), label=predictor.classes[k], probability=probability
+    )
 
 
 def score_shares(predictor: DensePredictor, text: str, k: int) -> Explanation:

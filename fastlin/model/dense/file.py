@@ -29,22 +29,26 @@ def describe(state: ModelState) -> Header:
         del calibration["familiar"]
     regression = {"kind": "regression", "target": state.target._asdict()} if state.target else {}
     columns = {"text_columns": list(state.text_columns)} if state.text_columns else {}
-    return regression | columns | {
-        "format_version": 2 if state.calibration.familiar or regression else 1,
-        "hash_version": HASH_VERSION,
-        "input": "matrix" if state.takes_matrix else "text",
-        "buckets": state.vocabulary.n_buckets,
-        "features": len(state.table) - 1,
-        "options": stored_options(state.text),
-        "recipe": state.recipe._asdict(),
-        "learner": learner_name(state.learner),
-        "learner_options": stored_options(state.learner),
-        "classes": state.classes,
-        "multilabel": state.multilabel,
-        "rows": state.rows,
-        "calibration": calibration,
-        "compressed": state.compressed,
-    }
+    return (
+        regression
+        | columns
+        | {
+            "format_version": 2 if state.calibration.familiar or regression else 1,
+            "hash_version": HASH_VERSION,
+            "input": "matrix" if state.takes_matrix else "text",
+            "buckets": state.vocabulary.n_buckets,
+            "features": len(state.table) - 1,
+            "options": stored_options(state.text),
+            "recipe": state.recipe._asdict(),
+            "learner": learner_name(state.learner),
+            "learner_options": stored_options(state.learner),
+            "classes": state.classes,
+            "multilabel": state.multilabel,
+            "rows": state.rows,
+            "calibration": calibration,
+            "compressed": state.compressed,
+        }
+    )
 
 
 def pack(state: ModelState) -> tuple[Header, Tensors]:

@@ -76,12 +76,12 @@ class DensePredictor:
         return file.describe(self.state)
 
     def with_threads(self, n_jobs: int | None) -> "DensePredictor":
-        return DensePredictor(self.state, n_jobs)
+        return type(self)(self.state, n_jobs)
 
     def compressed(self, max_bytes: int) -> "DensePredictor":
         from fastlin.model.dense.compress import compress
 
-        return DensePredictor(compress(self.state, max_bytes), self.n_jobs)
+        return type(self)(compress(self.state, max_bytes), self.n_jobs)
 
     def explain(self, text: str, k: int) -> "Explanation":
         from fastlin.model.dense.explain import explain

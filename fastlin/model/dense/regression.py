@@ -34,6 +34,9 @@ class RegressionPredictor(DensePredictor):
     def probabilities(self, values: Array) -> NoReturn:
         raise ValueError("a regressor gives numbers, not probabilities of labels; use predict")
 
+    def top_of_one(self, text: Any, k: int, threshold: float) -> None:
+        return None
+
     def explain(self, text: str, k: int) -> "Explanation":
         from fastlin.model.dense.explain import score_shares
 

@@ -47,6 +47,7 @@ Keys = tuple[str, ...]  # The way to a nested field.
 class _Fields(NamedTuple):
     texts: list[Keys]
     labels: list[Keys]
+    numeric: bool = False  # Whether the labels are a regressor's targets.
 
 
 def read_jsonl(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
@@ -127,7 +128,7 @@ def _choose_fields(rows: pa.Array, request: Request, file: str) -> _Fields | Non
     except ValueError:
         _refuse_if_wrapped(rows, file)
         raise
-    fields = _Fields([keys[i] for i in texts], [keys[i] for i in labels])
+    fields = _Fields([keys[i] for i in texts], [keys[i] for i in labels], request.numeric)
     if isinstance(_get(next(_objects(rows)), fields.texts[0]), list):
         _refuse_if_wrapped(rows, file)
     return fields
@@ -183,7 +184,8 @@ def _with_arrow(rows: pa.Array, lines: bytes | None, fields: _Fields) -> Batch |
     if not pc.all(pc.and_(pc.starts_with(rows, "{"), pc.ends_with(rows, "}"))).as_py():
         return None
     types = dict.fromkeys(fields.texts, pa.string())
-    types |= {keys: _label_type(rows, keys) for keys in fields.labels}
+    for keys in fields.labels:
+        types[keys] = pa.float64() if fields.numeric else _label_type(rows, keys)
     data = lines or arrays.content(rows)
     block = _BLOCK_BYTES + int(arrays.lengths(rows).max()) if lines else len(data) + 1
     try:
@@ -236,6 +238,11 @@ def _labels(value: Any) -> Any:
     return list(map(_label, value)) if isinstance(value, list) else _label(value)
 
 
+def _target(value: Any) -> str | None:
+    """As text, which is checked as that of any other format is."""
+    return _text(value if isinstance(value, str | None) else json.dumps(value), ())
+
+
 def _label_array(labels: list[Any]) -> pa.Array:
     """Labels of mixed types become text, and single ones among lists become lists."""
     rows = [label if isinstance(label, list) else [label] for label in labels]
@@ -253,12 +260,13 @@ def _label_array(labels: list[Any]) -> pa.Array:
 
 
 def _with_python(rows: pa.Array, numbers: Ints, fields: _Fields, faults: Faults) -> Batch:
+    as_label = _target if fields.numeric else _labels
     found: list[dict[Keys, Any]] = []
     for line, number in zip(rows.to_pylist(), numbers.tolist(), strict=True):
         try:
             row = _load(line)
             values = {keys: _text(_get(row, keys), keys) for keys in fields.texts}
-            values |= {keys: _labels(_get(row, keys)) for keys in fields.labels}
+            values |= {keys: as_label(_get(row, keys)) for keys in fields.labels}
         except ValueError as error:
             faults[number] = str(error)
             values = {}
