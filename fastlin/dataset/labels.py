@@ -133,7 +133,7 @@ def _check_items(items: list[Any], ptr: Array) -> None:
             raise TypeError(f"{where} is {item!r}, but the first is {items[0]!r}; use one type")
         if kind is float:
             raise ValueError(
-                f"{where} is {item}, a continuous value; labels name classes, and `TextRegressor` predicts numbers"
+                f"{where} is {item}, a continuous value; for those, use `TextRegressor`"
             )
 
 

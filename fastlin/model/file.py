@@ -9,6 +9,7 @@ import safetensors
 from fastlin.features.hashing import HASH_VERSION
 from fastlin.io.files import LocalFile, Location, local_file
 from fastlin.model.dense.predictor import DensePredictor
+from fastlin.model.dense.regression import RegressionPredictor
 from fastlin.model.fasttext import MAGIC
 from fastlin.model.predictor import Predictor
 from fastlin.model.tensors import FORMAT_VERSION, METADATA_KEY, Header, Tensors, checksum, require
@@ -66,8 +67,7 @@ def _read_fastlin(file: LocalFile, n_jobs: int | None) -> Predictor:
 
 
 def _read_fasttext(opened: BinaryIO, name: str, n_jobs: int | None) -> Predictor:
-    from fastlin.model.dense.regression import RegressionPredictor
-from fastlin.model.fasttext.folding import fold
+    from fastlin.model.fasttext.folding import fold
     from fastlin.model.fasttext.predictor import FastTextPredictor
     from fastlin.model.fasttext.reader import UnsupportedError, read_stored
 

@@ -47,7 +47,7 @@ class Model:
 
     @property
     def classes_(self) -> Array:
-        """The labels in sorted order, which is that of the columns of scores. A regressor has none."""
+        """The labels in sorted order, which is that of the scores. A regressor has none."""
         return self._classes.copy()
 
     def predict(self, texts: Any, *, threshold: float | None = None) -> Any:

@@ -5,6 +5,7 @@ from functools import partial
 
 from fastlin.dataset.dataset import Dataset
 from fastlin.solvers import learners
+from fastlin.solvers.weights import Weights
 from fastlin.training.calibration import MOST_ROWS, HeldOut
 from fastlin.training.holdout import score_held_out, score_learned
 from fastlin.training.problem import Problem, weighted

@@ -163,9 +163,9 @@ def test_progress_adds_up_with_reused_shards_too():
 
 
 def test_jobs_can_run_in_another_process_and_folder(monkeypatch, tmp_path):
-    def run(jobs, score_batch):
+    def run(*arguments):
         monkeypatch.chdir("in")
-        return run_here(*pickle.loads(pickle.dumps((jobs, score_batch))))
+        return run_here(*pickle.loads(pickle.dumps(arguments)))
 
     summary = score_shards(read("in"), "out", length, WriteOptions(), "", lambda *_: None, run)
     assert summary.written == len(files(tmp_path / "out")) == 3

@@ -28,7 +28,7 @@ def check_listing(corpus: Corpus, output: str) -> None:
 def write_listing(
     corpus: Corpus, numbers: Ints, columns: dict[str, list[Any]], output: str, numeric: bool
 ) -> None:
-    """`numbers` count from 0 through the rows of a labelled reading. `columns` are added to them."""
+    """`numbers` count from 0 through the rows of a labelled reading. `columns` go beside them."""
     order = np.argsort(numbers)
     wanted = numbers[order]
     found: list[tuple[str, int, str]] = []

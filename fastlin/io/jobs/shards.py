@@ -49,12 +49,12 @@ class Summary(NamedTuple):
 ScoreBatch = Callable[[Batch], Scored]
 # It is told how many rows were scored, and their bytes on disk.
 OnBatch = Callable[[int, int], object]
-# It calls a function on each job and a `ScoreBatch`, and gives the results in order. Each has `rows`.
+# It calls `run_job` or `rank_job` on each job, and gives the results in order.
 Runner = Callable[[Callable[..., Any], Sequence[Job], ScoreBatch], list[Any]]
 
 
 def run_here(
-    on_batch: OnBatch | None, work: Callable[..., Any], jobs: Sequence[Job], score_batch: ScoreBatch
+    work: Callable[..., Any], jobs: Sequence[Job], score_batch: ScoreBatch, on_batch: OnBatch | None = None
 ) -> list[Any]:
     return [work(job, score_batch, on_batch) for job in jobs]
 
@@ -76,7 +76,7 @@ def score_shards(
     """
     output = as_path(output)
     jobs = plan_jobs(corpus, output, checked(options, WriteOptions), scoring_key)
-    run = run or partial(run_here, on_batch)
+    run = run or partial(run_here, on_batch=on_batch)
     cutoff = None
     if keep_fraction is not None:
         _refuse_pipes(corpus)
