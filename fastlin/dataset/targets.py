@@ -98,7 +98,7 @@ class TargetScale(NamedTuple):
         return (targets - self.origin) / self.unit
 
     def to_targets(self, scores: Array) -> Array:
-        return self.origin + self.unit * scores.astype(float)
+        return np.asarray(self.origin + self.unit * scores.astype(float))
 
     def __call__(self, block: Block) -> Block:
         """The transform of rows that have just been read."""

@@ -54,7 +54,10 @@ Runner = Callable[[Callable[..., Any], Sequence[Job], ScoreBatch], list[Any]]
 
 
 def run_here(
-    work: Callable[..., Any], jobs: Sequence[Job], score_batch: ScoreBatch, on_batch: OnBatch | None = None
+    work: Callable[..., Any],
+    jobs: Sequence[Job],
+    score_batch: ScoreBatch,
+    on_batch: OnBatch | None = None,
 ) -> list[Any]:
     return [work(job, score_batch, on_batch) for job in jobs]
 
