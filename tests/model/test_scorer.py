@@ -4,6 +4,7 @@ import multiprocessing
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
+import fasttext_models
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -48,6 +49,31 @@ def test_it_gives_the_probability_of_the_label(tmp_path, data):
     for label, expected in zip(model.classes_, model.predict_proba(TEXTS).T, strict=True):
         for column in TEXTS, pa.array(TEXTS), pl.Series(TEXTS), pd.Series(TEXTS):
             np.testing.assert_array_equal(fastlin.Scorer(path, label)(column), expected)
+
+
+def test_a_regressor_gives_its_prediction(tmp_path):
+    regressor = fastlin.TextRegressor().fit(TEXTS, list(map(len, TEXTS)))
+    regressor.save(tmp_path / "model.fastlin")
+    scores = fastlin.Scorer(tmp_path / "model.fastlin")(pa.array(TEXTS))
+    assert scores.dtype == np.float64
+    np.testing.assert_array_equal(scores, regressor.predict(TEXTS))
+    with pytest.raises(ValueError, match="drop `label`"):
+        fastlin.Scorer(tmp_path / "model.fastlin", "class1")
+
+
+def test_a_fasttext_model_gives_fasttexts_probability():
+    texts = [text for _, text in fasttext_models.examples(2)[:50]]
+    answers = zip(*fasttext_models.oracle("two classes").predict(texts, k=2), strict=True)
+    expected = [values[labels.index("__label__c1")] for labels, values in answers]
+    scorer = fastlin.Scorer(fasttext_models.model_file("two classes"), "c1")
+    np.testing.assert_allclose(scorer(texts), expected, atol=1e-4)
+
+
+def test_a_copy_loads_from_a_url(path, loads):
+    fastlin.load(path).save("memory://scorer/model.fastlin")
+    sent = pickle.dumps(fastlin.Scorer("memory://scorer/model.fastlin", "class1"))
+    module._load_version.cache_clear()
+    np.testing.assert_array_equal(pickle.loads(sent)(TEXTS), fastlin.Scorer(path, "class1")(TEXTS))
 
 
 @pytest.mark.parametrize("rows", [0, 200])
