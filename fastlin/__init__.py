@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fastlin.io.corpus import read
     from fastlin.model.model import Model, load
     from fastlin.model.scorer import Scorer
+    from fastlin.warming.calls import warm_up
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "load",
     "read",
     "tune",
+    "warm_up",
 ]
 
 _HOMES = {
@@ -44,6 +46,7 @@ _HOMES = {
     "load": "model.model",
     "read": "io.corpus",
     "tune": "estimators.tuning",
+    "warm_up": "warming.calls",
 }
 
 

@@ -17,6 +17,7 @@ from fastlin.cli.output import say
 from fastlin.cli.score import predict
 from fastlin.cli.stdio import discard, set_up_stdio
 from fastlin.cli.validate import cv, measure
+from fastlin.cli.warm import warm_up
 
 app = typer.Typer(
     add_completion=False,
@@ -24,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in train, measure, cv, predict, explain, tune, compress, convert, info:
+for _command in train, measure, cv, predict, explain, tune, compress, convert, info, warm_up:
     app.command("test" if _command is measure else None)(_command)
 
 

@@ -18,7 +18,7 @@ import fastlin
 from fastlin.cli import app
 
 LAYERS = """kernels io dataset features model solvers evaluation training cluster estimators
-compat cli""".split()
+compat warming cli""".split()
 ENTRY_POINTS = "__init__.py", "__main__.py"
 MOST_FILES = 15
 
@@ -158,7 +158,8 @@ def flags_outside_cli(trees):
 def numba_outside_kernels(trees):
     """Neither Numba, nor the decorators that compile with it."""
     compilers = re.compile(
-        r"(numba|llvmlite)\b|fastlin\.kernels\.compile\b(?!\.(bound|on_first_compile)$)"
+        r"(numba|llvmlite)\b|fastlin\.kernels\.compile\b"
+        r"(?!\.(bound|cache_folder|on_first_compile|target_cpu)$)"
     )
     for path, tree in trees.items():
         if package_of(path) != "kernels":

@@ -1,0 +1,1 @@
+"""Compiling ahead, by using tiny models of every kind."""

@@ -1,0 +1,93 @@
+"""After `warm_up`, scoring and default training need no kernel that isn't already in memory.
+
+A fresh process does the work, with models that were made elsewhere. A kernel that it takes from
+the disk's cache counts too, so the tests mean the same whether that is full or empty.
+"""
+
+import inspect
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import fasttext_models
+import pytest
+import workload
+from corpora import ROOT, topics
+
+import fastlin
+from fastlin.model import file
+from fastlin.model.model import predictor_of
+
+FASTTEXT_KINDS = "two classes", "folded", "many classes", "hs", "hs of two", "ova", "pruned"
+
+# The kernels that Python doesn't call for scoring or for default training.
+NOT_NEEDED = {
+    "learning.passes.gradient_pass",
+    "learning.passes.online_pass",
+    "learning.passes.settle",
+    "sparse.blend",
+    "text.analyzers.list_keys",
+    "text.murmur.count_rows",
+    "text.murmur.hash_spans",
+    "text.strings.read_values",
+}
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    for path in (ROOT / "tests" / "release" / "models").glob("*.fastlin"):
+        shutil.copy(path, folder)
+    for kind in FASTTEXT_KINDS:
+        shutil.copy(fasttext_models.model_file(kind), folder)
+    fastlin.load(fasttext_models.model_file("hs")).save(folder / "converted")
+    texts, labels = topics(200, 8)
+    fastlin.TextClassifier(char_ngram_range=(2, 3)).fit(texts, labels).save(folder / "characters")
+    fastlin.TextRegressor().fit(texts, list(map(len, texts))).save(folder / "regressor")
+    fastlin.load(folder / "regressor").compress().save(folder / "compressed regressor")
+    rows = tmp_path_factory.mktemp("rows") / "rows.svm"
+    rows.write_text("".join(f"{row % 3} {row + 1}:1\n" for row in range(20)))
+    workload.command("train", rows, "-o", folder / "matrix")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def outcome(models, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("work")
+    script = "import sys; sys.path += sys.argv[2:]; import workload; workload.main(sys.argv[1])"
+    command = [sys.executable, "-c", script, models, Path(__file__).parent, ROOT / "tests"]
+    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    return json.loads((folder / "outcome.json").read_text())
+
+
+def test_scoring_needs_no_more(outcome):
+    assert outcome["scoring"] == []
+
+
+def test_default_training_needs_no_more(outcome):
+    assert outcome["training"] == []
+
+
+def test_a_kernel_that_is_left_out_would_show(outcome):
+    assert any("online_pass" in it for it in outcome["another solver"])
+
+
+def test_each_kernel_is_warmed_or_known_not_to_be_needed(outcome):
+    assert set(outcome["cold"]) - NOT_NEEDED == set()
+    assert set(outcome["all"]) >= NOT_NEEDED
+
+
+def test_the_models_are_of_every_kind(models):
+    predictors = [predictor_of(fastlin.load(path)) for path in models.iterdir()]
+    assert {it.pack()[0].get("kind", "dense") for it in predictors} == set(file._KINDS)
+    classes = {type(it) for it in predictors}
+    assert {sub for it in classes for sub in it.__subclasses__()} <= classes
+
+
+def test_the_workload_calls_every_method():
+    methods = [name for name, _ in inspect.getmembers(fastlin.Model, inspect.isfunction)]
+    source = inspect.getsource(workload)
+    unused = {name for name in methods if name[0] != "_" and f"model.{name}(" not in source}
+    assert unused == {"compress", "save"}
