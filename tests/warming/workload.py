@@ -79,8 +79,10 @@ def score_texts(path, model):
             stand_in.predict(texts, k)
 
     rows = write_jsonl(Path("rows.jsonl"), TEXTS[:9], (list(labels or [0.5, 2.0]) * 9)[:9])
+    keep = ["--keep", labels[0]] if labels else []
     command("predict", path, rows)
     command("predict", path, rows, "-o", "-")
+    command("predict", path, rows, "-o", "-", "--keep-fraction", 0.5, *keep)
     command("test", path, rows)
     command("explain", path, TEXTS[0])
     command("explain", path, "--sample", rows)
