@@ -126,6 +126,25 @@ def test_training_maps_some_options_and_warns_once_of_the_rest(tmp_path):
     assert (used.n_features, used.min_count) == (5000, 2)
 
 
+def test_training_passes_over_lines_with_no_label_and_says_so(tmp_path):
+    (path := tmp_path / "train.txt").write_text("__label__a x y\nstray\n__label__b z w\n" * 5)
+    with pytest.warns(UserWarning, match="skipped 5 of .*line 2: the label is missing$"):
+        model = fasttext.train_supervised(path)
+    assert model.test(path) == (10, 1.0, 1.0)
+
+
+@pytest.mark.parametrize("caught", [ValueError, FileNotFoundError])
+def test_a_missing_model_raises_what_fasttext_does_too(caught, tmp_path):
+    with pytest.raises(caught, match=r"absent\.bin"):
+        fasttext.load_model(tmp_path / "absent.bin")
+
+
+def test_a_regressor_is_refused_by_name(tmp_path):
+    fastlin.TextRegressor().fit(["a b", "c d", "a c"], [1.0, 2.0, 4.0]).model_.save(tmp_path / "m")
+    with pytest.raises(ValueError, match="this model is a regressor"):
+        fasttext.load_model(tmp_path / "m")
+
+
 def test_what_is_not_offered_says_so():
     model, path = fasttext.load_model(model_file("hs")), training_file("hs")
     calls = [lambda: model.get_word_vector("a"), model.quantize, lambda: model["a"]]

@@ -18,6 +18,17 @@ class _NotOfferedError(NotImplementedError, AttributeError):
     """As an AttributeError, it makes `hasattr` say no."""
 
 
+class _MissingModelError(FileNotFoundError, ValueError):
+    """fastText raises ValueError, which programs catch in order to download the model."""
+
+
+def _load(path: Location, n_jobs: int | None) -> Model:
+    try:
+        return load(path, n_jobs=n_jobs)
+    except FileNotFoundError as error:
+        raise _MissingModelError(str(error)) from None
+
+
 def _not_offered(name: str, advice: str = "it only classifies") -> Callable[..., NoReturn]:
     def refuse(*arguments: Any, **options: Any) -> NoReturn:
         raise _NotOfferedError(f"fastlin.compat.fasttext doesn't offer {name}: {advice}")
@@ -32,9 +43,7 @@ class _FastText:
     """
 
     def __init__(self, model_path: Location | Model, *, n_jobs: int | None = None) -> None:
-        self._model = (
-            model_path if isinstance(model_path, Model) else load(model_path, n_jobs=n_jobs)
-        )
+        self._model = model_path if isinstance(model_path, Model) else _load(model_path, n_jobs)
         self._reporter = Reporter(self._model)
         self._n_labels = len(self._reporter.labels)
         self._top_of_one = self._reporter.top_of_one

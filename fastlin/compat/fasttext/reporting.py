@@ -23,6 +23,8 @@ class Reporter:
         self.predictor = predictor = predictor_of(model)
         if predictor.takes_matrix:
             raise ValueError("this model learned from numbers, and fastText's interface takes text")
+        if not predictor.classes:
+            raise ValueError("this model is a regressor, and fastText's interface gives labels")
         if isinstance(predictor, FastTextPredictor):
             entries = predictor.state.entries
             self.class_labels = [entries.labels[k] for k in entries.order]

@@ -67,4 +67,9 @@ def train(
     if given:
         message = f"fastlin trains its own default model, and ignores {', '.join(given)}"
         warnings.warn(message, stacklevel=3)
-    return classifier.fit(read(path, format="fasttext")).model_
+    corpus = read(path, format="fasttext", skip_bad_rows=True)  # fastText stops at no line.
+    classifier.fit(corpus)
+    if corpus.skipped:
+        first, _, _advice = corpus.problems[0].partition("; ")  # It names options of `read`.
+        warnings.warn(f"skipped {corpus.skipped:,} of the lines, such as {first}", stacklevel=3)
+    return classifier.model_
