@@ -143,14 +143,14 @@ def test_word_vectors_are_refused_by_name(name, tmp_path):
         fastlin.load(tmp_path / "vectors.bin")
 
 
-def file_of(words, labels):
-    """A model of one dimension, whose weights are all zero."""
-    content = altered("one class", dim=1, bucket=0)[:64]
+def file_of(words, labels, kind="one class", dim=1):
+    """A model whose weights and counts are all zero."""
+    content = altered(kind, dim=dim, bucket=0)[:64]
     content += struct.pack("<3i2q", len(words) + len(labels), len(words), len(labels), 0, -1)
-    for kind, spellings in enumerate([words, labels]):
-        content += b"".join(it + struct.pack("<xqb", 1, kind) for it in spellings)
+    for is_label, spellings in enumerate([words, labels]):
+        content += b"".join(it + struct.pack("<xqb", 0, is_label) for it in spellings)
     for rows in len(words), len(labels):
-        content += struct.pack("<bqq", 0, rows, 1) + bytes(4 * rows)
+        content += struct.pack("<bqq", 0, rows, dim) + bytes(4 * rows * dim)
     return content
 
 
@@ -161,3 +161,23 @@ def test_odd_dictionaries(tmp_path):
     assert refusal(path, file_of([], [b""])) is None
     assert refusal(path, file_of([b"", b"a b", b"\x80" * 300], [b"__label__\xff", b"b"])) is None
     assert fastlin.load(path).classes_.tolist() == ["\\xff", "b"]
+
+
+def test_a_width_that_padding_would_multiply_is_refused(tmp_path):
+    content = file_of([], [b"a"], dim=2**16 + 1)
+    assert "the dimension can't be right" in refusal(tmp_path / "model", content)
+
+
+def test_a_tree_as_deep_as_its_labels_is_explained_in_little_memory(tmp_path):
+    labels = [b"%04d" % k for k in range(2000)]
+    (path := tmp_path / "model").write_bytes(file_of([b"a"], labels, kind="hs"))
+    model = fastlin.load(path)
+    model.explain("a")
+    tracemalloc.start()
+    try:
+        deepest = model.explain("a", "1999")
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert deepest.score == pytest.approx(1999 * np.log(0.5))
+    assert peak < 2e6

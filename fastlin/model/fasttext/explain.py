@@ -78,17 +78,24 @@ def _term_outputs(
             yield ngrams, predictor.project(table[rows]), rows < len(table) - 1
 
 
-def _paths(predictor: "FastTextPredictor") -> list[dict[int, int]]:
-    """For each class, the outputs that its score depends on, and their signs."""
-    classes = len(predictor.classes)
+def _paths(predictor: "FastTextPredictor", classes: Iterable[int]) -> Iterator[dict[int, int]]:
+    """For some classes, the outputs that the score depends on, and their signs.
+
+    They are made one at a time, since a tree can be as deep as it has leaves.
+    """
     if predictor.link.kind != TREE:
-        return [{0: -1}, {0: 1}] if predictor.layout.binary else [{k: 1} for k in range(classes)]
-    paths: dict[int, dict[int, int]] = {2 * classes - 2: {}}
-    for inner, (first, second) in reversed(list(enumerate(predictor.link.children.tolist()))):
-        above = paths.pop(classes + inner)
-        paths[first] = above | {inner: -1}
-        paths[second] = above | {inner: 1}
-    return [paths[k] for k in range(classes)]
+        binary = predictor.layout.binary
+        yield from ({0: 1 if k else -1} if binary else {k: 1} for k in classes)
+        return
+    # Every node but the root is a child once, so this gives each node's place in `children`.
+    places = predictor.link.children.argsort(axis=None).tolist()
+    for node in classes:
+        path = {}
+        while node < len(places):
+            parent, is_second = divmod(places[node], 2)
+            path[parent] = 1 if is_second else -1
+            node = len(predictor.classes) + parent
+        yield path
 
 
 def _along(outputs: Array, path: dict[int, int]) -> Array:
@@ -109,7 +116,7 @@ def explain(predictor: "FastTextPredictor", text: str, k: int) -> Explanation:
     words = _words(predictor, text, set(predictor.state.entries.labels))
     terms = list(_terms(predictor, words))
     repeats = Counter(term for term, _ in terms)
-    path = _paths(predictor)[k]
+    [path] = _paths(predictor, [k])
     [mean] = (predictor.means(it, predictor.embedding) for it in predictor.chunks([text]))
     [log_odds] = _along(predictor.project(mean.values), path)
     if predictor.link.kind == TREE:
@@ -154,13 +161,13 @@ def top_features(
         terms |= {term: None for term, _ in _terms(predictor, _words(predictor, text, labels))}
     terms.pop(_END, None)
 
-    paths = _paths(predictor)
+    classes = len(predictor.classes)
     slope = 0.5 if predictor.link.kind == TREE else 1.0
-    best: list[list[Feature]] = [[] for _ in paths]
+    best: list[list[Feature]] = [[] for _ in range(classes)]
     for names, values, _ in _term_outputs(predictor, list(terms)):
         if predictor.link.kind == SOFTMAX and not predictor.layout.binary:
-            values = values - values[:, : len(paths)].mean(1, keepdims=True)  # Only leads count.
-        for found, path in zip(best, paths, strict=True):
+            values = values - values[:, :classes].mean(1, keepdims=True)  # Only leads count.
+        for found, path in zip(best, _paths(predictor, range(classes)), strict=True):
             weights = slope * _along(values, path).sum(1)
             places = np.argsort(-weights, kind="stable")[:count]
             found += [Feature((names[at],), float(weights[at])) for at in places if weights[at] > 0]

@@ -14,6 +14,7 @@ from fastlin.kernels.simd.vectors import LANES
 from fastlin.model.tensors import require
 
 _MAX_LABELS = 2**20
+_MAX_DIM = 2**16  # Even one output is padded to a panel, at 64 bytes for each dimension.
 _MAX_PRUNED_BUCKETS = 2**28  # Their index takes two bits each, however few were kept.
 _MAX_WEIGHT = 1e12  # No sum or product of such numbers overflows.
 
@@ -36,7 +37,7 @@ class Settings(NamedTuple):
     def checked(self) -> Self:
         require(self.loss in ("softmax", "hs", "ova", "ns"), "loss")
         require(all(type(it) is int and 0 <= it < 2**31 for it in self[1:]), "options")
-        require(self.dim > 0, "dimension")
+        require(0 < self.dim <= _MAX_DIM, "dimension")
         require(0 < self.word_ngrams <= MAX_NGRAM and self.maxn <= MAX_NGRAM, "length of n-grams")
         return self
 
