@@ -37,6 +37,14 @@ def test_a_converted_model_gives_the_same_output(call, tmp_path):
     assert (facts["kind"], facts["options"]["loss"]) == ("fasttext", "hs")
 
 
+def test_a_space_that_fasttext_doesnt_split_at_stays_in_the_text(call, tmp_path):
+    texts = [f"\u3000{text}\xa0" for text in TEXTS[:5]]
+    (tmp_path / "in.txt").write_text("".join(f"__label__c0 {it}\n" for it in texts), "utf-8")
+    lines = call("predict", "model.bin", "in.txt", "--json").splitlines()
+    wanted = [oracle(KIND).predict(text)[1][0] for text in texts]
+    assert [json.loads(line)["probability"] for line in lines] == pytest.approx(wanted, abs=1e-4)
+
+
 def test_shards_are_filtered_by_a_label(call, tmp_path):
     (tmp_path / "in").mkdir()
     for part in 0, 1:

@@ -92,7 +92,7 @@ def _take_labels(rows: pa.Array, prefix: bytes) -> tuple[pa.Array, pa.Array]:
     between_labels = arrays.cut(data, np.append(0, stops), np.append(starts, len(data)))
     bytes_removed = arrays.starts_of(stops - starts)[labels_before]
     texts = arrays.strings(arrays.content(between_labels), edges - bytes_removed)
-    return pc.utf8_trim_whitespace(texts), labels
+    return pc.ascii_trim_whitespace(texts), labels  # To fastText, other spaces are parts of words.
 
 
 def _split_each(labels: pa.Array, separator: str) -> pa.Array:
