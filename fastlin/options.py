@@ -122,6 +122,12 @@ class TextOptions(HashOptions):
         "auto", one_of("auto", "class", "idf", "delta_idf", "none"), "What a feature is worth."
     )
     norm: str = option("auto", one_of("auto", "l2", "none"), "Scale rows to unit length, or not.")
+    weights: str = option(
+        "auto",
+        one_of("auto", "dense", "sparse"),
+        "Keep a weight for every feature and class, or only the few that matter.",
+        stored=False,
+    )
     memory: int | str | None = option(
         None, _BYTES | NONE, "Memory for hashed rows, beyond which they go to disk.", stored=False
     )

@@ -20,9 +20,9 @@ def join_pointers(parts: Iterable[Array]) -> Array:
     return pointers(np.concatenate([np.zeros(0, np.int64), *map(np.diff, parts)]))
 
 
-def bytes_held(entries: int, rows: int, classes: int) -> int:
+def bytes_held(entries: int, rows: int, row_numbers: int) -> int:
     """The memory of labelled rows in training, with their dual variables and visiting order."""
-    return 8 * entries + (64 + 4 * classes) * rows
+    return 8 * entries + (64 + 4 * row_numbers) * rows
 
 
 class CsrBuilder:
@@ -92,9 +92,13 @@ def _take(indptr: Array, rows: Array, *sources: Array) -> list[Array]:
     return taken
 
 
+def take_rows(X: Csr, rows: Array) -> Csr:
+    return Csr(*_take(X.indptr, rows, X.indices, X.values))
+
+
 def take(block: Block, rows: Array) -> Block:
     """A copy of some rows."""
-    X = Csr(*_take(block.X.indptr, rows, block.X.indices, block.X.values))
+    X = take_rows(block.X, rows)
     label_ptr, labels = _take(block.label_ptr, rows, block.labels)
     by_row = block.weights[rows], block.fingerprints[rows], block.numbers[rows]
     targets = block.targets[rows] if len(block.targets) else block.targets

@@ -143,9 +143,16 @@ class OnDisk(NamedTuple):
     transforms: tuple[BlockTransform, ...] = ()
 
     @classmethod
-    def of(cls, files: list[SpillFile], pages: Array, census: Census, n_jobs: int | None) -> Self:
+    def of(
+        cls,
+        files: list[SpillFile],
+        pages: Array,
+        census: Census,
+        n_jobs: int | None,
+        least_blocks: int = 1,
+    ) -> Self:
         """Deal the pages out, so that a block is a fair sample even of a sorted corpus."""
-        count = -(-len(pages) // PAGES)
+        count = max(-(-len(pages) // PAGES), min(least_blocks, len(pages)))
         return cls(files, [pages[k::count] for k in range(count)], census, n_jobs)
 
     @property

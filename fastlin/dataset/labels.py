@@ -11,7 +11,7 @@ from fastlin.dataset.blocks import pointers
 from fastlin.kernels.numbers import Array
 from fastlin.options import MAX_VALUE
 
-MAX_CLASSES = 2**16
+MAX_CLASSES = 2**22
 MAX_HEADER_BYTES = 10**8  # safetensors allows no more, and the labels are in the header.
 _PADDED_CHARACTERS = 256
 _GROUPS = (list, tuple, set, frozenset, np.ndarray)
@@ -30,6 +30,12 @@ class Coded(NamedTuple):
     def rows(self) -> int:
         return len(self.ptr) - 1
 
+    def part(self, start: int, stop: int) -> "Coded":
+        """Some rows, with only the names that they have."""
+        ptr = self.ptr[start : stop + 1]
+        used, codes = np.unique(self.codes[ptr[0] : ptr[-1]], return_inverse=True)
+        return Coded([self.names[k] for k in used], ptr - ptr[0], codes, self.multilabel)
+
 
 def is_missing(value: Any) -> bool:
     """None, NaN, or pandas's NA or NaT."""
@@ -40,6 +46,8 @@ def is_missing(value: Any) -> bool:
 
 def code_labels(labels: Any) -> Coded:
     """Number a column of labels, or of lists of labels."""
+    if isinstance(labels, Coded):
+        return labels
     if len(getattr(labels, "shape", ())) > 1:
         labels = _only_column(labels)
     kind = type(labels).__name__
@@ -185,7 +193,10 @@ def _spellings(label: Any) -> list[str]:
 
 def find_labels(names: Iterable[Any], classes: Sequence[Any]) -> Array:
     """Each name's place among the classes, or -1. A file's "1" or "TRUE" finds 1 or True."""
-    places = {each: k for k, label in enumerate(classes) for each in (label, *_spellings(label))}
+    if classes and isinstance(classes[0], str):  # There may be a million, with no other spellings.
+        places = dict(zip(classes, range(len(classes)), strict=True))
+    else:
+        places = {each: k for k, it in enumerate(classes) for each in (it, *_spellings(it))}
 
     def place(name: Any) -> int:
         return next((places[each] for each in (name, *_spellings(name)) if each in places), -1)

@@ -6,6 +6,8 @@ import numpy as np
 
 from fastlin.kernels.numbers import Array
 
+_PART = 2**18  # Items at a time. The whole at once would take several times its memory.
+
 
 class Masked(NamedTuple):
     """An array as a bit for each item, and the items that aren't zero."""
@@ -17,10 +19,22 @@ class Masked(NamedTuple):
 
 def masked(array: Array, share: float) -> Array | Masked:
     """The array as it is, unless less than this share of its items aren't zero."""
-    nonzero = (array != 0).reshape(-1)
-    if np.count_nonzero(nonzero) >= share * array.size:
+    count = np.count_nonzero(array)
+    if count >= share * array.size:
         return array
-    return Masked(array.shape, np.packbits(nonzero), array.reshape(-1)[np.flatnonzero(nonzero)])
+    lines = array if array.ndim == 2 and not array.flags.c_contiguous else array.reshape(-1, 1)
+    step = 8 * (_PART // (8 * lines.shape[1]) + 1)  # Whole bytes of the mask.
+    masks = []
+    values = np.empty(count, array.dtype)
+    end = 0
+    for start in range(0, len(lines), step):
+        part = lines[start : start + step].reshape(-1)
+        nonzero = part != 0
+        masks.append(np.packbits(nonzero))
+        found = part[np.flatnonzero(nonzero)]
+        values[end : end + len(found)] = found
+        end += len(found)
+    return Masked(array.shape, np.concatenate(masks), values)
 
 
 def unmasked(array: Array | Masked) -> Array:

@@ -77,3 +77,12 @@ def checked_rows(indptr: Array, indices: Array, values: Array, columns: int, fir
         raise ValueError(f"row {where} holds a value beyond ±{MAX_VALUE:.0e}; scale the matrix")
     indices = indices.view(np.uint32) if indices.dtype == np.int32 else indices.astype(np.uint32)
     return Csr(indptr, indices, values.astype(np.float32, copy=False))
+
+
+def within_buckets(X: Csr, n_buckets: int) -> Csr:
+    """A copy, with zeros for any columns beyond the buckets: a LIBSVM file has no set width."""
+    X = Csr(X.indptr.copy(), X.indices.copy(), X.values.copy())
+    if X.indices.max(initial=0) >= n_buckets:
+        beyond = X.indices >= n_buckets
+        X.indices[beyond] = X.values[beyond] = 0
+    return X

@@ -21,6 +21,7 @@ from fastlin.kernels.sparse import Block, Csr
 from fastlin.threads import executor
 
 _BUFFER_BYTES = 2**26  # At most, of each of the two.
+_SLACK_BYTES = 2**25  # By which the last rows may pass the budget; and the most that a block takes.
 _BUFFER_PAGES = 4 * PAGES
 _PAGES_PER_WRITE = 8
 _WRITERS = 2  # Each has a file, since a file takes one write at a time.
@@ -30,7 +31,7 @@ class _Forecast(NamedTuple):
     """What was known of the input when some row's labels came."""
 
     row: int
-    classes: int
+    row_numbers: int
     share_read: float
 
 
@@ -72,11 +73,14 @@ class Collector:
         self._census: Census | None = None
 
     def add_labels(
-        self, ptr: Array, labels: Array, weights: Array, classes: int, share_read: float = 1
+        self, ptr: Array, labels: Array, weights: Array, row_numbers: int, share_read: float = 1
     ) -> None:
-        """With these, `classes` have been seen, and at most `share_read` of the input."""
+        """With these, at most `share_read` of the input has been seen.
+
+        So far it seems that a solver will keep `row_numbers` for each row, such as one a class.
+        """
         self._labels.append((ptr, labels, weights))
-        self._coming_forecasts.append(_Forecast(self.labelled, classes, share_read))
+        self._coming_forecasts.append(_Forecast(self.labelled, row_numbers, share_read))
         self.labelled += len(weights)
 
     def add_rows(self, X: Csr) -> Csr:
@@ -92,16 +96,24 @@ class Collector:
         self._fingerprints.append(fingerprints)
         return added
 
-    def finish(self) -> BlockStore:
-        if not self._files:
+    def finish(self, row_numbers: int | None = None, reserved: int = 0) -> BlockStore:
+        """The last labels may have raised the `row_numbers` of all the rows before them.
+
+        So many bytes of the budget are `reserved` for other things.
+        """
+        if row_numbers is not None:
+            self._forecast = self._forecast._replace(row_numbers=row_numbers)
+        if not self._files and self.size() <= max(self._budget - reserved, 0) + _SLACK_BYTES:
             return InMemory.of(self._labelled(self._buffer.finish()))
         with self._writers:
             census = self._spill()
             self._wait_for_writers()
-        return OnDisk.of(self._files, np.concatenate(self._pages), census, self._n_jobs)
+        pages = np.concatenate(self._pages)
+        size = bytes_held(int(pages["entries"].sum()), self.rows, self._forecast.row_numbers)
+        return OnDisk.of(self._files, pages, census, self._n_jobs, size // _SLACK_BYTES)
 
     def size(self) -> int:
-        return bytes_held(self._buffer.entries, self._buffer.rows, self._forecast.classes)
+        return bytes_held(self._buffer.entries, self._buffer.rows, self._forecast.row_numbers)
 
     def _outgrows_budget(self) -> bool:
         """Already, or by so much in the end that it is no use to fill the budget first."""

@@ -24,7 +24,7 @@ from fastlin.options import (
     checked,
 )
 from fastlin.training.builder import Examples
-from fastlin.training.checkpoint import trainable_state
+from fastlin.training.checkpoint import dense_state
 from fastlin.training.state import Settings
 
 
@@ -81,7 +81,7 @@ class _MatrixClassifier(Classifier):
         self.n_features_in_ = state.vocabulary.n_buckets  # LIBSVM files have no set width.
 
     def _state(self) -> ModelState:
-        return trainable_state(predictor_of(self._scoring_model()))
+        return dense_state(predictor_of(self._scoring_model()))
 
     def _typed(self, labels: Array) -> Array:
         """Labels in the type of number that they came in, if it holds them."""

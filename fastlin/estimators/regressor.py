@@ -1,7 +1,7 @@
 """The estimator that predicts a number from text."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
 
 from sklearn.base import RegressorMixin
@@ -35,6 +35,8 @@ class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
     True
     """
 
+    weights: str = field(default="dense", init=False)  # One column is no choice, so no parameter.
+
     _calibrated = True
 
     def __sklearn_tags__(self) -> Any:
@@ -52,11 +54,11 @@ class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
         """Open a saved model as a regressor, which can go on learning."""
         model = load(path)
         state = trainable_state(predictor_of(model))
-        if state.target is None:
+        if predictor_of(model).classes:
             raise ValueError("this model is a classifier; open it with TextClassifier.load")
-        regressor = cls(
-            **_values(state.text, TextOptions), **_values(state.learner, RegressorOptions)
-        )
+        options = _values(state.text, TextOptions) | _values(state.learner, RegressorOptions)
+        del options["weights"]
+        regressor = cls(**options)
         regressor._keep(model, history=[])
         return regressor
 

@@ -81,7 +81,7 @@ class TextClassifier(TextOptions, Classifier):
         """Open a saved model as a classifier, which can go on learning."""
         model = load(path)
         state = trainable_state(predictor_of(model))
-        if state.target:
+        if not predictor_of(model).classes:
             raise ValueError("this model is a regressor; open it with TextRegressor.load")
         classifier = cls._from_settings(Settings(state.text, state.learner))
         classifier._keep(model, history=[])

@@ -1,25 +1,28 @@
 """How well a model does on labelled rows, counted batch by batch."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from fastlin import progress
-from fastlin.dataset.labels import check_weights, code_labels
+from fastlin.dataset.labels import check_weights, code_labels, paired
+from fastlin.dataset.matrices import csr_or_dense
 from fastlin.dataset.targets import check_targets
 from fastlin.evaluation.judging import Judged, judge
 from fastlin.evaluation.regression import RegressionEvaluation, estimate
 from fastlin.evaluation.thresholds import ThresholdCounts, ThresholdQuery
+from fastlin.features.texts import check_column, chunks
 from fastlin.io.corpus import Corpus, batches, disk_size
-from fastlin.model.batches import as_trained, scorable
+from fastlin.model.batches import CELLS, as_trained, scorable
 from fastlin.model.model import Model, predictor_of
 from fastlin.model.predictor import Predictor
 from fastlin.model.ranking import true_cells
 
 _ALL, _EXACT, _BEST_RIGHT, _UNKNOWN = range(4)
 _MOST_NAMES = 100
+_MANY_CLASSES = 64  # With fewer, a row's probabilities take about as much memory as its text.
 
 
 class Evaluation:
@@ -158,5 +161,26 @@ def evaluate(model: Model, data: Any, labels: Any = None, weights: Any = None) -
         return evaluation.finish()
     predictor = predictor_of(model)
     evaluation = new_evaluation(predictor.classes, predictor.multilabel)
-    evaluation.add(_compare(predictor, data, labels), weights)
+    for part, part_labels, part_weights in _parts(predictor, data, labels, weights):
+        evaluation.add(_compare(predictor, part, part_labels), part_weights)
     return evaluation.finish()
+
+
+def _parts(predictor: Predictor, data: Any, labels: Any, weights: Any) -> Iterator[tuple[Any, ...]]:
+    """Rows in memory, with their labels and weights, as many at a time as the classes allow."""
+    if len(predictor.classes) < _MANY_CLASSES:
+        yield data, labels, weights
+        return
+    coded = code_labels(labels)
+    weights = check_weights(weights, coded.rows)
+    if predictor.takes_matrix:
+        data = csr_or_dense(data)
+        paired(data.shape[0], coded.rows)
+    else:
+        check_column(data)
+        data = data.to_pylist() if hasattr(data, "to_pylist") else list(data)
+        paired(sum(chunk.rows for chunk in chunks(data)), coded.rows)  # Faults name their true row.
+    step = max(1, CELLS // len(predictor.classes))
+    for start in range(0, coded.rows, step):
+        stop = start + step
+        yield data[start:stop], coded.part(start, stop), weights[start:stop]

@@ -1,5 +1,6 @@
 """Runs the hashing kernel on threads, in working memory that is used again and again."""
 
+import ctypes
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -8,17 +9,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastlin.dataset.blocks import CsrBuilder, aligned
-from fastlin.features.texts import Chunk, chunks
+from fastlin.dataset.blocks import CsrBuilder, aligned, pointers
+from fastlin.features.texts import Chunk, Utf8, chunks
+from fastlin.kernels.numbers import Array
 from fastlin.kernels.simd.vectors import BLOCK, WIDE
 from fastlin.kernels.sparse import Csr
 from fastlin.kernels.text.ngrams import Hashing, Scratch, hash_rows
 from fastlin.kernels.text.tokens import MARGIN
-from fastlin.options import HashOptions
+from fastlin.options import MAX_NGRAM, HashOptions
 from fastlin.threads import imap, thread_count
 
 HASH_VERSION = 1
 NO_NGRAMS = (1, 0)  # An empty range of lengths.
+_LONG_ENTRIES = 2**24
+_PIECE = 2**17  # Bytes of a long text.
+_OVERLAP = 2**12
+_SPOILED_TOKENS = 4  # At an overlap's two ends.
+_CONTINUATIONS = bytes(range(0x80, 0xC0))
 
 
 def settings(options: HashOptions) -> Hashing:
@@ -107,8 +114,10 @@ def filled(
     """
     direct = builder if thread_count(n_jobs) == 1 else None
 
-    def work(chunk: Chunk) -> tuple[Workspace, Csr]:
-        addresses, sizes, _owner = chunk.encode()
+    def work(chunk: Chunk) -> tuple[Workspace | None, Csr]:
+        addresses, sizes, _ = texts = chunk.encode()
+        if fill is hash_rows and is_long(hashing, int(sizes.max())):
+            return None, hash_long_texts(texts, hashing, chunk.first)
         entries = most_entries(hashing, int(sizes.sum()), chunk.rows)
         room = direct.room(entries + WIDE) if direct else None
         space = Workspace.take(hashing, int(sizes.max()), 0 if room else entries)
@@ -119,7 +128,73 @@ def filled(
 
     for space, X in imap(work, pieces, n_jobs):
         yield X
-        space.release()
+        if space:
+            space.release()
+
+
+def is_long(hashing: Hashing, size: int) -> bool:
+    """Whether a text of so many bytes is hashed in pieces, whose room is far smaller."""
+    return most_entries(hashing, size) > _LONG_ENTRIES
+
+
+def _hash_one(address: int, size: int, hashing: Hashing) -> tuple[Array, Array]:
+    """The buckets and counts of a text."""
+    space = Workspace.take(hashing, size)
+    X = Csr(np.empty(2, np.int64), space.indices, space.values)
+    hash_rows(np.array([address], np.int64), np.array([size], np.int64), hashing, space.scratch, X)
+    found = X.indices[: X.indptr[1]].copy(), X.values[: X.indptr[1]].copy()
+    space.release()
+    return found
+
+
+def _next_character(address: int, at: int) -> int:
+    """The first place from `at` on whose byte doesn't continue a character."""
+    following = ctypes.string_at(address + at, 3)
+    return at + len(following) - len(following.lstrip(_CONTINUATIONS))
+
+
+def _hash_in_pieces(address: int, size: int, hashing: Hashing) -> tuple[Array, Array]:
+    """Count pieces that overlap, less their overlaps, which cancels the n-grams that cuts spoil.
+
+    For that, an overlap must hold more tokens than an n-gram and those that its ends spoil.
+    """
+    counting = hashing._replace(binary=0)
+    tokens = counting._replace(word_low=1, word_high=1, char_low=1, char_high=0)
+    totals = np.zeros(hashing.buckets, np.int64)
+
+    def add(start: int, stop: int, sign: int) -> None:
+        buckets, counts = _hash_one(address + start, stop - start, counting)
+        totals[buckets] += sign * counts.astype(np.int64)
+
+    start = 0
+    for place in range(_PIECE, size - 2 * _OVERLAP, _PIECE):
+        cut, end = (_next_character(address, at) for at in (place, place + _OVERLAP))
+        _, counts = _hash_one(address + cut, end - cut, tokens)
+        if counts.sum() > MAX_NGRAM + _SPOILED_TOKENS:
+            add(start, end, 1)
+            add(cut, end, -1)
+            start = cut
+    add(start, size, 1)
+    buckets = np.flatnonzero(totals)
+    counts = np.where(hashing.binary, 1, totals[buckets])
+    return buckets.astype(np.uint32), counts.astype(np.float32)
+
+
+def hash_long_texts(texts: Utf8, hashing: Hashing, first: int) -> Csr:
+    """The counts of some texts from row `first` on, of which at least one `is_long`."""
+    rows = []
+    for address, size in zip(texts.addresses.tolist(), texts.sizes.tolist(), strict=True):
+        way = _hash_in_pieces if is_long(hashing, size) else _hash_one
+        try:
+            rows.append(way(address, size, hashing))
+        except MemoryError:
+            raise ValueError(
+                f"the text in row {first + len(rows)} has {size:,} bytes, with too few breaks "
+                "between words to hash in the memory that there is; shorten it"
+            ) from None
+    buckets, counts = zip(*rows, strict=True)
+    indptr = pointers(np.array(list(map(len, buckets))))
+    return Csr(indptr, np.concatenate(buckets), np.concatenate(counts))
 
 
 def hashed(pieces: Iterable[Chunk], options: HashOptions) -> Iterator[Csr]:

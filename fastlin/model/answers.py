@@ -17,7 +17,7 @@ from fastlin.kernels.numbers import Array
 from fastlin.model.batches import scorable
 from fastlin.model.model import Model, check_threshold, predictor_of
 from fastlin.model.predictor import Scores
-from fastlin.model.ranking import Ranked, answer
+from fastlin.model.ranking import Ranked, answer, map_answers
 
 R = TypeVar("R")
 
@@ -80,8 +80,9 @@ class Answers:
         self._score = None if score is None else require_label(score, self._classes)
         self._lists = predictor.multilabel or top_k is not None
         most_labels = top_k or (len(self._classes) if predictor.multilabel else 1)
+        self._most_labels = min(most_labels, len(self._classes))
         longest = max(len(str(label).encode(errors="replace")) for label in self._classes)
-        self.row_bytes = min(most_labels, len(self._classes)) * (longest + _ANSWER_BYTES)
+        self.row_bytes = self._most_labels * (longest + _ANSWER_BYTES)
 
     def _map(self, function: Callable[[Array], R], batch: Batch) -> Iterator[R]:
         """`function` of some rows' probabilities at a time, on threads."""
@@ -93,6 +94,12 @@ class Answers:
         for data, _ in scorable(predictor, batch):
             yield from predictor.map(finish, data)
 
+    def _map_labels(self, function: Callable[[Ranked], R], batch: Batch) -> Iterator[R]:
+        """The same for their answers alone, which may take far less time."""
+        predictor = predictor_of(self._model)
+        for data, _ in scorable(predictor, batch, self._most_labels):
+            yield from map_answers(predictor, function, data, self._top_k, self._threshold)
+
     def _ranked(self, probabilities: Array) -> Ranked:
         threshold = self._threshold if self._keep is None else None
         return answer(predictor_of(self._model), probabilities, self._top_k, threshold)
@@ -102,6 +109,8 @@ class Answers:
 
     def lines(self, batch: Batch, as_json: bool) -> str:
         format_rows = self._json_lines if as_json else self._plain_lines
+        if self._keep is None and self._score is None:
+            return "".join(self._map_labels(format_rows, batch))
 
         def formatted(probabilities: Array) -> str:
             lines = format_rows(self._ranked(probabilities))
@@ -114,6 +123,10 @@ class Answers:
     @cached_property
     def _printable(self) -> list[str]:
         return [printable(label) for label in self._classes]
+
+    @cached_property
+    def _arrow_classes(self) -> pa.Array:
+        return pa.array(self._classes)
 
     @cached_property
     def _quoted(self) -> list[str]:
@@ -130,6 +143,9 @@ class Answers:
 
     def __call__(self, batch: Batch) -> Scored:
         """The columns to add to the batch's rows, and which rows to write."""
+        if self._keep is None and self._score is None:
+            ranked = Ranked.joined(list(self._map_labels(lambda it: it, batch)))
+            return Scored(self._label_columns(ranked))
         named = [k for k in (self._keep, self._score) if k is not None]
         found = self._map(lambda each: (self._ranked(each), each[:, named]), batch)
         rankings, parts = zip(*found, strict=True)
@@ -146,7 +162,7 @@ class Answers:
         return Scored(columns, of_class[self._keep] >= threshold, of_class[self._keep])
 
     def _label_columns(self, ranked: Ranked) -> dict[str, pa.Array]:
-        labels = pa.array(self._classes).take(ranked.classes)
+        labels = self._arrow_classes.take(ranked.classes)
         probabilities = pa.array(ranked.probabilities)
         ends = pointers(ranked.counts)
         if self._lists:

@@ -10,12 +10,17 @@ from fastlin.model.predictor import Predictor
 CELLS = 2**22  # Rows by classes whose results are held at once, which bounds the memory.
 
 
-def scorable(predictor: Predictor, batch: Batch) -> Iterator[tuple[Any, Any]]:
-    """The texts or the matrix, and any labels, of as many rows at a time as the classes allow."""
+def scorable(
+    predictor: Predictor, batch: Batch, results: int | None = None
+) -> Iterator[tuple[Any, Any]]:
+    """The texts or the matrix, and any labels, of as many rows at a time as their results allow.
+
+    By default a row has a result for each class.
+    """
     if predictor.takes_matrix != (batch.texts is None):
         wanted = "LIBSVM files" if predictor.takes_matrix else "text"
         raise ValueError(f"this model was trained on {wanted}, and can score nothing else")
-    for part in batch.parts(CELLS // max(len(predictor.classes), 1)):
+    for part in batch.parts(CELLS // (results or len(predictor.classes) or 1)):
         yield part.matrix if predictor.takes_matrix else part.texts, part.labels
 
 

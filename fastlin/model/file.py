@@ -12,6 +12,7 @@ from fastlin.model.dense.predictor import DensePredictor
 from fastlin.model.dense.regression import RegressionPredictor
 from fastlin.model.fasttext import MAGIC
 from fastlin.model.predictor import Predictor
+from fastlin.model.sparse.predictor import SparsePredictor
 from fastlin.model.tensors import FORMAT_VERSION, METADATA_KEY, Header, Tensors, checksum, require
 
 
@@ -25,6 +26,7 @@ def _unpack_fasttext(header: Header, tensors: Tensors, n_jobs: int | None) -> Pr
 _KINDS: dict[str, Callable[[Header, Tensors, int | None], Predictor]] = {
     "dense": DensePredictor.unpack,
     "regression": RegressionPredictor.unpack,
+    "sparse": SparsePredictor.unpack,
     "fasttext": _unpack_fasttext,
 }
 _SIGNS_OF_DAMAGE = (

@@ -11,8 +11,8 @@ from fastlin.io.files import Location, writing
 from fastlin.kernels.numbers import Array
 from fastlin.model import file
 from fastlin.model.predictor import Predictor, Scores
-from fastlin.model.ranking import Ranked, answer
-from fastlin.model.tensors import Header, Tensors, to_bytes
+from fastlin.model.ranking import Ranked, map_answers
+from fastlin.model.tensors import Header, Tensors, file_parts
 from fastlin.options import HashOptions, checked, parse_size
 
 if TYPE_CHECKING:
@@ -99,10 +99,7 @@ class Model:
         return self._predictor.probabilities(scores.values)
 
     def _ranked(self, texts: Any, k: int | None, threshold: float | None) -> Ranked:
-        def choose(scores: Scores) -> Ranked:
-            return answer(self._predictor, self._probabilities(scores), k, threshold)
-
-        return Ranked.joined(self._predictor.map(choose, texts))
+        return Ranked.joined(map_answers(self._predictor, lambda it: it, texts, k, threshold))
 
     def explain(self, text: str, label: Any = None) -> "Explanation":
         """Each n-gram's share of one text's score for a label; by default, the best label."""
@@ -132,9 +129,9 @@ class Model:
 
     def save(self, path: Location) -> None:
         """Write one file. If that fails, any earlier file stays as it was."""
-        content = to_bytes(*self._predictor.pack())
+        parts = file_parts(*self._predictor.pack())
         with writing(path) as target:
-            target.write(content)
+            target.writelines(parts)
 
 
 def predictor_of(model: Model) -> Predictor:

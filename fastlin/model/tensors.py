@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import numpy as np
-import safetensors.numpy
 
 from fastlin.dataset.labels import MAX_HEADER_BYTES
 from fastlin.dataset.masked import Masked, masked
@@ -15,6 +14,7 @@ from fastlin.kernels.numbers import Array
 FORMAT_VERSION = 2  # The newest that this release reads.
 METADATA_KEY = "fastlin"
 _LISTING_BYTES = 2**13  # More than the header takes to list the tensors.
+_TYPES = "U64", "I64", "F64", "F32", "U32", "I32", "F16", "U16", "I16", "I8", "U8"  # In file order.
 _MASK_BELOW = 0.85  # The share of non-zeros under which a mask saves room.
 
 Header = dict[str, Any]
@@ -37,7 +37,7 @@ def put_array(tensors: Tensors, name: str, array: Array | Masked, coded: bool = 
         values = array.values
     else:
         values = np.ascontiguousarray(array).reshape(-1)
-    if not np.isfinite(values).all():
+    if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
         raise ValueError("training diverged and left numbers that aren't finite; train again")
     if coded:
         levels, codes = np.unique(values, return_inverse=True)
@@ -74,7 +74,8 @@ def checksum(header: Header, tensors: Tensors) -> str:
     return digest.hexdigest()
 
 
-def to_bytes(header: Header, tensors: Tensors) -> bytes:
+def file_parts(header: Header, tensors: Tensors) -> list[bytes | memoryview]:
+    """The bytes of `safetensors.numpy.save`, which would make two more copies of the tensors."""
     metadata = {METADATA_KEY: _json(header | {"checksum": checksum(header, tensors)})}
     # Some versions of safetensors would write such a file, and none would read it.
     if len(json.dumps(metadata)) + _LISTING_BYTES > MAX_HEADER_BYTES:
@@ -82,4 +83,23 @@ def to_bytes(header: Header, tensors: Tensors) -> bytes:
             f"the labels take over {MAX_HEADER_BYTES:,} bytes as JSON, which is the limit of a "
             "model's file; train with shorter ones"
         )
-    return safetensors.numpy.save(tensors, metadata)
+    listing: Header = {"__metadata__": metadata}
+    contents = []
+    end = 0
+    for name in sorted(tensors, key=lambda name: (_TYPES.index(_type_name(tensors[name])), name)):
+        tensor = tensors[name]
+        span = [end, end + tensor.nbytes]
+        listing[name] = {"dtype": _type_name(tensor), "shape": tensor.shape, "data_offsets": span}
+        contents.append(tensor.reshape(-1).view(np.uint8).data)
+        end += tensor.nbytes
+    head = json.dumps(listing, separators=(",", ":")).encode()
+    head += b" " * (-len(head) % 8)
+    return [len(head).to_bytes(8, "little"), head, *contents]
+
+
+def _type_name(tensor: Array) -> str:
+    return f"{tensor.dtype.kind.upper()}{8 * tensor.itemsize}"
+
+
+def to_bytes(header: Header, tensors: Tensors) -> bytes:
+    return b"".join(file_parts(header, tensors))

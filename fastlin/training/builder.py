@@ -25,6 +25,8 @@ from fastlin.kernels.sparse import Csr
 from fastlin.machine import usable_memory
 from fastlin.model.layout import Layout
 from fastlin.options import MAX_FEATURES, TextOptions, parse_size
+from fastlin.solvers.shortlist import ROW_NUMBERS
+from fastlin.training.sparse.choice import DENSE, WeightsChoice
 
 _USUAL_BUDGET = 2 * 10**9  # For hashed rows, in bytes.
 _SMALL_WEIGHTS = 64 * 10**6  # Bytes that any budget allows.
@@ -46,7 +48,8 @@ class TooLargeError(ValueError):
     pass
 
 
-def check_room(options: TextOptions, features: int, layout: Layout) -> None:
+def check_room(options: TextOptions, features: int, layout: Layout, choice: WeightsChoice) -> None:
+    """Refuse dense weights that are too large."""
     size = 4 * features * layout.width
     if size <= _SMALL_WEIGHTS:
         return
@@ -55,8 +58,15 @@ def check_room(options: TextOptions, features: int, layout: Layout) -> None:
         raise TooLargeError(
             f"the weights alone need at least {size / 1e6:,.0f} MB ({features:,} features by "
             f"{layout.classes:,} classes), and memory allows {room / 1e6:,.0f} MB; raise `memory` "
-            "or `min_count`, or lower `n_features` or `ngram_range`"
+            f"or `min_count`, or lower `n_features` or `ngram_range`{choice.advice(layout)}"
         )
+
+
+def row_budget(options: TextOptions) -> int:
+    """The bytes that hashed rows may take."""
+    if options.memory:
+        return parse_size(options.memory)
+    return min(_USUAL_BUDGET, usable_memory() // 4)
 
 
 class DatasetBuilder:
@@ -71,12 +81,15 @@ class DatasetBuilder:
         numeric: bool = False,
         nonnegative: bool = False,
         in_order: bool = False,
+        choice: WeightsChoice = DENSE,
     ) -> None:
         """`salt` is for the rows' fingerprints. With `numeric` set, the labels are targets."""
         self.options = options
         self.seed = seed
         self.salt = salt
         self.numeric = numeric
+        self.choice = choice
+        self.sparse = False
         self._nonnegative = nonnegative
         self._in_order = in_order
         self.vocabulary = Vocabulary(1)
@@ -98,16 +111,28 @@ class DatasetBuilder:
         paired(collector.rows, collector.labelled)
         if not collector.rows:
             return None
-        return Dataset.of(collector.finish(), self.seed, self.options.n_jobs)
+        self.sparse = self.choice.is_sparse(self._layout, self.vocabulary.size, collector.rows)
+        store = collector.finish(self._row_numbers(self.sparse), self._tables_beside_weights())
+        return Dataset.of(store, self.seed, self.options.n_jobs)
+
+    @property
+    def _layout(self) -> Layout:
+        return Layout(len(self.classes.names), self.multilabel)
+
+    def _tables_beside_weights(self) -> int:
+        """Their bytes, which a given `memory` must hold too: class frequencies, and a replica."""
+        if self.sparse or not self.options.memory or self.options.min_count > 1:
+            return 0
+        return 2 * 4 * self.vocabulary.size * self._layout.width
+
+    def _row_numbers(self, sparse: bool) -> int:
+        """What the solver will keep for each row."""
+        classes = len(self.classes.names)
+        return min(ROW_NUMBERS, 4 * classes) if sparse else classes
 
     def _collector(self, expected_rows: int = 0) -> Collector:
         options = self.options
-        if self.matrix:
-            budget = 2**40  # It is in memory already.
-        elif options.memory:
-            budget = parse_size(options.memory)
-        else:
-            budget = min(_USUAL_BUDGET, usable_memory() // 4)
+        budget = 2**40 if self.matrix else row_budget(options)  # A matrix is in memory already.
         return Collector(
             budget,
             folder=options.spill_folder,
@@ -204,7 +229,8 @@ class DatasetBuilder:
             sizes = ClassSizes(np.zeros(0), moments.weight)
             self.moments = self.moments.plus(moments)
         self.sizes = self.sizes.plus(sizes)
-        collector.add_labels(ptr, labels, weights, len(self.classes.names), share_read)
+        numbers = self._row_numbers(self.choice.may_be_sparse(self._layout))
+        collector.add_labels(ptr, labels, weights, numbers, share_read)
 
     def _add_rows(self, X: Csr, collector: Collector) -> None:
         if collector.rows + len(X.indptr) - 1 > collector.labelled:
@@ -216,9 +242,9 @@ class DatasetBuilder:
                 "negative one; use LinearClassifier"
             )
         self.vocabulary.assign(collector.add_rows(X).indices)
-        if self.options.min_count == 1:  # Otherwise many of these features may yet be dropped.
-            layout = Layout(len(self.classes.names), self.multilabel)
-            check_room(self.options, self.vocabulary.size, layout)
+        # With `min_count`, many of these features may yet be dropped.
+        if self.options.min_count == 1 and not self.choice.is_open:
+            check_room(self.options, self.vocabulary.size, self._layout, self.choice)
 
 
 def _check_columns(examples: Examples) -> None:

@@ -34,7 +34,7 @@ class HeldOut(NamedTuple):
 def calibrate(held: HeldOut, layout: Layout, occupancy: float) -> Calibration:
     """`occupancy` is the share of the buckets that are in use."""
     always_labelled = layout.multilabel and bool(held.truth.any(1).all())
-    familiar = _familiar(held.familiarity, occupancy)
+    familiar = familiar_from(held.familiarity, occupancy)
     calibration = Calibration(at_least_one=always_labelled, familiar=familiar)
     if not held.weights.any():
         return calibration
@@ -49,10 +49,10 @@ def calibrate(held: HeldOut, layout: Layout, occupancy: float) -> Calibration:
         return calibration._replace(slope=slope / deviation**power, power=power)
     slope, offset = _platt(z, held.truth, weights)
     calibration = calibration._replace(slope=slope / deviation, offset=offset)
-    return calibration._replace(threshold=_threshold(calibration, held, layout))
+    return calibration._replace(threshold=best_threshold(calibration, held, layout))
 
 
-def _familiar(familiarity: Array, occupancy: float) -> float:
+def familiar_from(familiarity: Array, occupancy: float) -> float:
     """The familiarity under which a text is unlike those that the model learned from."""
     if not len(familiarity):
         return 0.0
@@ -108,11 +108,16 @@ def _platt(z: Array, truth: Array, weights: Array) -> tuple[float, float]:
     terms = 1, truth.reshape(-1), z.reshape(-1)
     sums = np.array([np.bincount(bins, pair_weights * term) for term in terms])
     total, positive, score_sums = sums[:, sums[0] > 0]
+    return platt_of_bins(score_sums / total, total, positive, float(z.mean()))
+
+
+def platt_of_bins(z: Array, total: Array, positive: Array, mean: float) -> tuple[float, float]:
+    """The slope and offset, from each bin's score and weights, and the `mean` of the scores."""
     negative = total - positive
     targets = positive * (positive.sum() + 1) / (positive.sum() + 2) + negative / (
         negative.sum() + 2
     )
-    design = np.column_stack([score_sums / total, np.ones(len(total))])
+    design = np.column_stack([z, np.ones(len(total))])
 
     def log_loss(line: Array) -> float:
         return float(total @ np.logaddexp(0, design @ line) - targets @ (design @ line))
@@ -124,11 +129,11 @@ def _platt(z: Array, truth: Array, weights: Array) -> tuple[float, float]:
         step = np.linalg.solve(hessian, design.T @ (total * p - targets))
         line = min((line - step * share for share in (1, 0.3, 0.03, 0)), key=log_loss)
     if line[0] < 0.01:  # The scores say nothing, but their order must hold.
-        return 0.01, float(np.log(targets.sum() / (total - targets).sum()) - 0.01 * z.mean())
+        return 0.01, float(np.log(targets.sum() / (total - targets).sum()) - 0.01 * mean)
     return float(line[0]), float(line[1])
 
 
-def _threshold(calibration: Calibration, held: HeldOut, layout: Layout) -> float:
+def best_threshold(calibration: Calibration, held: HeldOut, layout: Layout) -> float:
     """The threshold of the best micro-F1 on the held-out rows."""
     probabilities = calibration.probabilities(held.scores, layout)
     if calibration.at_least_one:  # The best label passes any threshold.

@@ -13,10 +13,13 @@ from fastlin.kernels.numbers import Array
 from fastlin.model.dense.predictor import DensePredictor
 from fastlin.model.dense.state import Checkpoint, ModelState
 from fastlin.model.predictor import Predictor
+from fastlin.model.sparse.predictor import SparsePredictor
+from fastlin.model.sparse.state import SparseState
 from fastlin.solvers.bayes import BayesState, count_columns
 from fastlin.solvers.online import OnlineState
 from fastlin.solvers.weights import History, SolverState, Weights, copy_table
 from fastlin.training.calibration import STREAM_SHARE, HeldOut
+from fastlin.training.sparse.densify import densified
 from fastlin.training.state import Settings, TrainingState
 
 _KEPT_SCORES = 200_000  # Held-out scores that a model keeps, so that calibration can go on.
@@ -96,11 +99,16 @@ def _numbers(state: TrainingState) -> dict[str, float]:
     return numbers
 
 
-def trainable_state(predictor: Predictor) -> ModelState:
-    if not isinstance(predictor, DensePredictor):
+def trainable_state(predictor: Predictor) -> ModelState | SparseState:
+    if not isinstance(predictor, DensePredictor | SparsePredictor):
         kind = predictor.describe()["kind"]
         raise ValueError(f"a {kind} model can't learn on; train a fastlin model on all the rows")
     return predictor.state
+
+
+def dense_state(predictor: Predictor) -> ModelState:
+    state = trainable_state(predictor)
+    return densified(state) if isinstance(state, SparseState) else state
 
 
 class _Reader:

@@ -4,6 +4,8 @@ from dataclasses import replace
 from functools import partial
 
 from fastlin.dataset.dataset import Dataset
+from fastlin.model.batches import CELLS
+from fastlin.model.layout import Layout
 from fastlin.solvers import learners
 from fastlin.solvers.weights import Weights
 from fastlin.training.calibration import MOST_ROWS, HeldOut
@@ -46,7 +48,7 @@ def _fit_and_calibrate(problem: Problem, state: TrainingState, min_count: int) -
     easy_rate = easy_error_rate(problem.options, dataset, state.layout)
     rough: Weights | None = None
     scored: list[HeldOut] = []
-    for held, rest in _calibration_splits(dataset, state):
+    for held, rest in calibration_splits(dataset, _rows_to_hold_out(state.layout)):
         rough = new_weights()
         problem.learn(rest, rough, RoughRule(easy_error_rate=easy_rate))
         scored.append(score_held_out(held, rough.table, state, min_count))
@@ -73,13 +75,17 @@ def _is_canned(dataset: Dataset) -> bool:
     return dataset.distinct < _HANDFUL and dataset.count >= 3 * dataset.distinct
 
 
-def _calibration_splits(dataset: Dataset, state: TrainingState) -> list[tuple[Dataset, Dataset]]:
+def _rows_to_hold_out(layout: Layout) -> int:
+    """Each takes a score for every class."""
+    return MOST_ROWS // 2 if layout.binary else min(MOST_ROWS, CELLS // layout.classes + 1)
+
+
+def calibration_splits(dataset: Dataset, enough: int = MOST_ROWS) -> list[tuple[Dataset, Dataset]]:
     """Pairs of rows to hold out and rows to learn from."""
     if dataset.distinct < _FOLDS or _is_canned(dataset):
         return []
     if dataset.distinct < _FEW_ROWS:
         splits = [dataset.fold(number, _FOLDS) for number in range(_FOLDS)]
     else:
-        enough = MOST_ROWS // 2 if state.layout.binary else MOST_ROWS
         splits = [dataset.split(min(1 / _FOLDS, enough / dataset.distinct))]
     return [(held, rest) for held, rest in splits if held.count and rest.count]

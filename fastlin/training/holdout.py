@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlin.dataset.blocks import label_rows, pointers, take
+from fastlin.dataset.blocks import label_rows, take
 from fastlin.dataset.dataset import Dataset, gather
 from fastlin.dataset.splitting import Sketch
 from fastlin.dataset.store import InMemory
@@ -31,8 +31,10 @@ def score_held_out(
     familiarity = np.zeros(0, np.float32)
     if state.statistics is not None:
         features, local = _with_own_numbers(block, len(table))
-        others = _leave_out_statistics(local, state.statistics.only(features), state)
-        familiarity = _familiarity(local, rows, others.frequency >= min_count, state)
+        others = _leave_out_statistics(
+            local, state.statistics.only(features), state.layout.multilabel
+        )
+        familiarity = _familiarity(local, rows, others.frequency >= min_count, state.vocabulary)
         if others.classes:
             _rescale(local, others, state.scale[features], state)
     return _scored(take(block, rows), table, state, familiarity)
@@ -53,6 +55,20 @@ def _scored(block: Block, table: Array, state: TrainingState, familiarity: Array
     return HeldOut(state.layout.unpadded(scores), truth, block.weights.astype(float), familiarity)
 
 
+def held_rows(
+    dataset: Dataset, statistics: Statistics | None, vocabulary: Vocabulary, min_count: int
+) -> tuple[Block, Array]:
+    """Each distinct one of some rows whose scale owes nothing to labels, and their familiarity."""
+    block = gather(dataset, _MOST_WITH_COPIES)
+    rows = _distinct_rows(block, dataset.random(), None)
+    familiarity = np.zeros(0, np.float32)
+    if statistics is not None:
+        features, local = _with_own_numbers(block, vocabulary.size)
+        others = _leave_out_statistics(local, statistics.only(features), multilabel=False)
+        familiarity = _familiarity(local, rows, others.frequency >= min_count, vocabulary)
+    return take(block, rows), familiarity
+
+
 def _distinct_rows(block: Block, random: np.random.Generator, seen: Sketch | None) -> Array:
     """One copy of each row that has any weight, taken at random since labels may differ."""
     wanted = block.weights > 0
@@ -67,17 +83,15 @@ def _distinct_rows(block: Block, random: np.random.Generator, seen: Sketch | Non
 def _with_own_numbers(block: Block, size: int) -> tuple[Array, Block]:
     """The block's features, and the block with their places for numbers. It shares the values."""
     present = np.zeros(size, bool)
-    present[0] = present[block.X.indices.astype(np.intp)] = True
+    present[0] = present[block.X.indices] = True
     features = np.flatnonzero(present)  # In order, so that their statistics are read in one sweep.
     return features, Renumber(Vocabulary(size, features[1:]).feature_of)(block)
 
 
-def _leave_out_statistics(block: Block, statistics: Statistics, state: TrainingState) -> Statistics:
+def _leave_out_statistics(block: Block, statistics: Statistics, multilabel: bool) -> Statistics:
     dataset = Dataset.of(InMemory.of(block), seed=0, n_jobs=1)
     features = len(statistics.frequency)
-    return statistics - Statistics.of(
-        dataset, features, statistics.classes, state.layout.multilabel
-    )
+    return statistics - Statistics.of(dataset, features, statistics.classes, multilabel)
 
 
 def _rescale(block: Block, others: Statistics, scale: Array, state: TrainingState) -> None:
@@ -91,10 +105,12 @@ def _rescale(block: Block, others: Statistics, scale: Array, state: TrainingStat
     weigh_rows(block.X, ratio, Scaling(COUNT, unit_length=0))
 
 
-def _familiarity(block: Block, rows: Array, is_known: Array, state: TrainingState) -> Array:
+def _familiarity(block: Block, rows: Array, is_known: Array, vocabulary: Vocabulary) -> Array:
     """The share of each row's features that are known, beyond chance, as in the scoring kernel."""
     entries = np.diff(block.X.indptr)[rows]
-    known = np.diff(pointers(is_known[block.X.indices])[block.X.indptr])[rows]
+    is_known = is_known[block.X.indices]
+    spans = zip(block.X.indptr[rows].tolist(), block.X.indptr[rows + 1].tolist(), strict=True)
+    known = np.array([np.count_nonzero(is_known[start:stop]) for start, stop in spans])
     share = known[entries > 0] / entries[entries > 0]
-    chance = state.vocabulary.occupancy
+    chance = vocabulary.occupancy
     return np.asarray(np.maximum(share - chance, 0) / max(1 - chance, 1e-9), np.float32)

@@ -9,6 +9,7 @@ import numpy as np
 from fastlin.dataset.blocks import label_rows
 from fastlin.dataset.dataset import Dataset, count_labels
 from fastlin.dataset.labels import find_labels
+from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.splitting import SKETCH_SIZE
 from fastlin.features.weighting import Weigh
 from fastlin.kernels.learning.losses import LOSSES
@@ -44,7 +45,7 @@ class Problem:
         dev: Dataset | None = None,
         partial: bool = False,
     ) -> "Problem":
-        factors = _class_factors(options, state, partial)
+        factors = class_factors(options, state.sizes, state.classes, partial)
         intercept = fixed_intercept(options, state, factors)
         if intercept is not None:
             assert isinstance(options, LinearOptions)
@@ -55,8 +56,7 @@ class Problem:
         """Go on from `weights`, in place, with all or some of the problem's rows."""
         if self.intercept is not None:
             weights.table[0, : len(self.intercept)] = self.intercept
-        if self.class_factors is not None:
-            dataset = dataset.mapped(_WeighClasses(self.class_factors), consume=True)
+        dataset = with_class_weights(dataset, self.class_factors)
         dev = self.dev
         if dev is None and getattr(self.options, "early_stopping", False):
             dev, dataset = _development_split(dataset, weights.layout.classes)
@@ -71,12 +71,12 @@ def weighted(
     if not state.takes_matrix:
         return counts.mapped(Weigh(state.scale, state.recipe.scaling, counts.n_jobs), consume)
     if getattr(options, "solver", "dual") == "dual":
-        return counts.mapped(_merge_repeats, consume)
+        return counts.mapped(merge_repeats, consume)
     return counts
 
 
 def fixed_intercept(
-    options: LearnerOptions, state: TrainingState, class_factors: Array | None
+    options: LearnerOptions, state: TrainingState, factors: Array | None
 ) -> Array | None:
     """The best constant score for each column, or None if the solver is to learn the intercept.
 
@@ -92,8 +92,8 @@ def fixed_intercept(
         return None
     layout = state.layout
     shares = state.sizes.shares
-    if class_factors is not None:
-        shares = shares * class_factors / (shares @ class_factors)
+    if factors is not None:
+        shares = shares * factors / (shares @ factors)
     # A constant would fit a label that every row has, and leave its words unlearned.
     everywhere = shares > 1 - _LEAST_SHARE
     if everywhere.any() and not layout.multilabel:
@@ -134,24 +134,27 @@ def weighs_nothing(options: LearnerOptions, data: TrainingSet) -> bool:
     return not np.delete(data.sizes.by_class, weightless[weightless >= 0]).any()
 
 
-def _class_factors(options: LearnerOptions, state: TrainingState, partial: bool) -> Array | None:
+def with_class_weights(dataset: Dataset, factors: Array | None) -> Dataset:
+    return dataset if factors is None else dataset.mapped(_WeighClasses(factors), consume=True)
+
+
+def class_factors(
+    options: LearnerOptions, class_sizes: ClassSizes, classes: list[Any], partial: bool
+) -> Array | None:
     """What `class_weight` comes to. Under `partial_fit` it may name classes yet to come."""
     if not isinstance(options, LinearOptions) or (given := options.class_weight) is None:
         return None
-    sizes = state.sizes.by_class
+    sizes = class_sizes.by_class
     factors = np.ones(len(sizes))
     if not isinstance(given, Mapping):  # "balanced"
         np.divide(sizes.sum() / np.count_nonzero(sizes), sizes, out=factors, where=sizes > 0)
         return factors.astype(np.float32)
-    for (label, factor), place in zip(
-        given.items(), find_labels(given, state.classes), strict=True
-    ):
+    for (label, factor), place in zip(given.items(), find_labels(given, classes), strict=True):
         _check_factor(label, factor)
         if place >= 0:
             factors[place] = factor
         elif not partial:
-            classes = state.classes[:50]
-            raise ValueError(f"class_weight names {label!r}, but the classes are {classes}")
+            raise ValueError(f"class_weight names {label!r}, but the classes are {classes[:50]}")
     if not (factors * sizes).any():
         raise ValueError("class_weight is zero for every class")
     return factors.astype(np.float32)
@@ -171,7 +174,7 @@ class _WeighClasses(NamedTuple):
         return block._replace(weights=weights)
 
 
-def _merge_repeats(block: Block) -> Block:
+def merge_repeats(block: Block) -> Block:
     """The dual solver needs each row's true length."""
     merge_entries(block.X, np.full(int(block.X.indices.max(initial=0)) + 1, -1))
     return block

@@ -23,6 +23,7 @@ from fastlin.kernels.sparse import Block
 from fastlin.options import LearnerOptions, LinearOptions, RidgeOptions, TextOptions
 from fastlin.solvers.learners import check_problem
 from fastlin.training.builder import DatasetBuilder, Examples, check_room
+from fastlin.training.sparse.choice import WeightsChoice
 from fastlin.training.state import TrainingSet, TrainingState
 
 _USUAL_ROWS = 5  # Beside classes of at least this size, a class of one row stands out.
@@ -45,8 +46,12 @@ def read_examples(
     read: Reader = DatasetBuilder.build,
     earlier: TrainingState | None = None,
     coming_classes: Any = None,
+    obstacle: str | None = None,
 ) -> TrainingSet:
-    """Read rows to fit on, or to add to an `earlier` state."""
+    """Read rows to fit on, or to add to an `earlier` state. An `obstacle` keeps weights dense."""
+    if read is not DatasetBuilder.build:
+        obstacle = "training on a cluster"
+    choice = WeightsChoice.of(text, learner, obstacle)
     shuffled = getattr(learner, "shuffle", True)
     seed = _seed(learner)
     builder = DatasetBuilder(
@@ -56,6 +61,7 @@ def read_examples(
         numeric=isinstance(learner, RidgeOptions),
         nonnegative=not isinstance(learner, LinearOptions),
         in_order=not shuffled,
+        choice=choice,
     )
     if (dataset := read(builder, examples)) is None:
         raise ValueError("there are no rows to train on")
@@ -71,7 +77,7 @@ def read_examples(
         data = replace(data, text_columns=_unusual_text_columns(examples.data))
     if text.min_count > 1:
         data = without_rare_features(data, text.min_count, earlier)
-    _check_size(text, learner, data, earlier)
+    _check_size(text, learner, data, earlier, choice)
 
     if not earlier or len(data.classes) > len(earlier.classes):
         _warn_of_twins(data.classes)
@@ -104,6 +110,7 @@ def _with_classes(
         multilabel=earlier.layout.multilabel if earlier else builder.multilabel,
         is_matrix=builder.matrix,
         salt=builder.salt,
+        sparse=builder.sparse,
     )
 
 
@@ -159,13 +166,18 @@ def _check_kind(builder: DatasetBuilder, examples: Examples, earlier: TrainingSt
 
 
 def _check_size(
-    text: TextOptions, learner: LearnerOptions, data: TrainingSet, earlier: TrainingState | None
+    text: TextOptions,
+    learner: LearnerOptions,
+    data: TrainingSet,
+    earlier: TrainingState | None,
+    choice: WeightsChoice,
 ) -> None:
     features = data.vocabulary.size
     if earlier:
         shared = int(np.count_nonzero(earlier.vocabulary.find(data.vocabulary)))
         features += earlier.vocabulary.size - 1 - shared
-    check_room(text, features, data.layout)
+    if not data.sparse:
+        check_room(text, features, data.layout, choice)
     check_problem(learner, features, data.layout)
     if text.weighting == "delta_idf" and not data.layout.binary:
         raise ValueError(f"delta_idf needs two classes, not {len(data.classes)}; use class or idf")

@@ -39,6 +39,7 @@ class TrainingSet:
     target_varies: bool = False
     salt: int = 0  # Of the rows' fingerprints.
     text_columns: tuple[str | int, ...] = ()
+    sparse: bool = False  # The weights to be learned.
 
     @property
     def layout(self) -> Layout:

@@ -10,6 +10,7 @@ from fastlin import progress
 from fastlin.features.weighting import Recipe
 from fastlin.model.dense.regression import dense_predictor
 from fastlin.model.model import Model, predictor_of
+from fastlin.model.sparse.predictor import SparsePredictor
 from fastlin.model.stored_options import stored_options
 from fastlin.options import LinearOptions
 from fastlin.solvers import learners
@@ -18,6 +19,8 @@ from fastlin.training import checkpoint, fitting, incremental
 from fastlin.training.builder import DatasetBuilder, Examples
 from fastlin.training.problem import weighs_nothing
 from fastlin.training.reading import Reader, read_development, read_examples
+from fastlin.training.sparse import fitting as sparse_fitting
+from fastlin.training.sparse.choice import LEARNING_ON
 from fastlin.training.state import Settings, TrainingSet, TrainingState
 
 _HASHING = "n_features", "ngram_range", "char_ngram_range", "tokenizer", "lowercase", "binary"
@@ -57,10 +60,16 @@ def fit(
 ) -> tuple[Model, History]:
     in_force = resolved(settings)
     with showing_progress(settings):
-        data = read_examples(*in_force, examples, read=read)
+        obstacle = None if calibrated else "this estimator"
+        obstacle = "a development set" if dev else obstacle
+        data = read_examples(*in_force, examples, read=read, obstacle=obstacle)
         require_variety(data)
         if calibrated or getattr(in_force.learner, "early_stopping", False):
             data = replace(data, dataset=data.dataset.stratified())
+        if data.sparse:
+            sparse, history = sparse_fitting.fit_counts(data, in_force)
+            sparse = replace(sparse, learner=settings.learner)
+            return Model(SparsePredictor(sparse, settings.text.n_jobs)), history
         dev_counts = None if dev is None else read_development(*in_force, dev, data)
         state = fitting.fit_counts(data, in_force, calibrated=calibrated, dev=dev_counts)
     return _to_model(state, settings)
@@ -83,7 +92,7 @@ class OnlineTrainer:
 
     @classmethod
     def resuming(cls, model: Model, history: History, calibrated: bool = True) -> "OnlineTrainer":
-        model_state = checkpoint.trainable_state(predictor_of(model))
+        model_state = checkpoint.dense_state(predictor_of(model))
         trainer = cls(Settings(model_state.text, model_state.learner), calibrated)
         trainer._state = checkpoint.from_model(model_state, history)
         return trainer
@@ -101,7 +110,13 @@ class OnlineTrainer:
         # The estimators of matrices, which aren't calibrated, take steps as scikit-learn's do.
         in_force = resolved(settings, partial=True, prefer_sgd=not self._calibrated)
         with showing_progress(settings):
-            data = read_examples(*in_force, examples, earlier=earlier, coming_classes=classes)
+            data = read_examples(
+                *in_force,
+                examples,
+                earlier=earlier,
+                coming_classes=classes,
+                obstacle=LEARNING_ON.obstacle,
+            )
             if earlier is None:
                 first = incremental.learn_first_batch(data, in_force, self._calibrated)
                 self._commit(lambda: first, settings)

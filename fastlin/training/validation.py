@@ -21,13 +21,16 @@ from fastlin.kernels.sparse import Csr
 from fastlin.model.batches import CELLS
 from fastlin.model.dense.predictor import DensePredictor
 from fastlin.model.dense.regression import dense_predictor
+from fastlin.model.sparse.predictor import SparsePredictor
 from fastlin.training import checkpoint, fitting
 from fastlin.training.builder import DatasetBuilder, Examples
 from fastlin.training.reading import Reader, read_examples, without_rare_features
+from fastlin.training.sparse import fitting as sparse_fitting
 from fastlin.training.state import Settings, TrainingSet
 from fastlin.training.trainer import require_variety, resolved, showing_progress
 
 _MOST_ROWS = 2**14  # That are copied for scoring at once.
+_Trained = DensePredictor | SparsePredictor
 
 
 class Predictions(NamedTuple):
@@ -89,14 +92,17 @@ def predict_held_out(
                 judged = estimate(predictor, counts, data.target.to_targets(block.targets))
             else:
                 labels = Coded(data.classes, block.label_ptr, block.labels, data.multilabel)
-                judged = judge(predictor, counts, labels)
+                judged = judge(predictor, counts, labels.part(0, labels.rows))
             yield Predictions(judged, block.numbers, selection.slots[rows])
 
 
-def _fit(data: TrainingSet, settings: Settings, calibrated: bool) -> DensePredictor:
+def _fit(data: TrainingSet, settings: Settings, calibrated: bool) -> _Trained:
     by_class, total = data.dataset.total(_weigh_classes, len(data.classes))
     data = replace(data, sizes=ClassSizes(by_class, float(total[0])))
     data = without_rare_features(data, settings.text.min_count)
+    if data.sparse:
+        sparse, _ = sparse_fitting.fit_counts(data, settings, consume=False)
+        return SparsePredictor(sparse, settings.text.n_jobs)
     state = fitting.fit_counts(data, settings, calibrated=calibrated, consume=False)
     return dense_predictor(
         checkpoint.to_model(state, settings, resumable=False), settings.text.n_jobs
@@ -113,6 +119,6 @@ def _weigh_classes(dataset: Dataset, classes: int) -> tuple[Array, Array]:
     return sizes.by_class, np.array([sizes.total])
 
 
-def _unknown_bucket(predictor: DensePredictor) -> Array:
+def _unknown_bucket(predictor: _Trained) -> Array:
     """One without a feature, to stand for those that `min_count` dropped from all the rows."""
     return np.asarray(predictor.state.vocabulary.feature_of.argmin(), np.uint32)

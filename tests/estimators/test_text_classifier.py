@@ -245,7 +245,6 @@ def test_extreme_data_gives_probabilities(texts, labels, learner):
         (["a", "b"], [[1, 0, 0], [0, 1, 1]], "indicator matrix"),
         (["a", "b"], [1, 1], "one class"),
         (["a", "b"], None, "labels are missing"),
-        (["a"] * 70_000, range(70_000), "limit"),
         (pd.DataFrame({"text": ["a", "b"]}), [0, 1], "one column"),
     ],
 )

@@ -38,9 +38,11 @@ class Findings:
             self._room -= sum(map(len, texts))
 
     def _count_probabilities(self, judged: Judged) -> None:
-        place = judged.truth, np.arange(len(self.classes)), _bin(judged.probabilities, STEPS)
-        cells = np.ravel_multi_index(place, self.levels.shape)
-        self.levels += np.bincount(cells.ravel(), None, self.levels.size).reshape(self.levels.shape)
+        # With many classes, nearly all cells are false and in the lowest step.
+        rows, classes = true_cells(judged.truth | (judged.probabilities >= 0.5 / STEPS))
+        steps = _bin(judged.probabilities[rows, classes], STEPS)
+        np.add.at(self.levels, (judged.truth[rows, classes].astype(int), classes, steps), 1)
+        self.levels[0, :, 0] += len(judged.truth) - np.bincount(classes, None, len(self.classes))
         bins = _bin(judged.best_probability, BINS)
         terms = None, judged.best_probability, judged.best_is_right
         self.bins += [np.bincount(bins, term, BINS) for term in terms]

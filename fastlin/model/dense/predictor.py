@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from fastlin.dataset.matrices import csr_or_dense, matrix_slices
-from fastlin.features.hashing import Workspace, most_entries, settings
+from fastlin.dataset.matrices import csr_or_dense, matrix_slices, within_buckets
+from fastlin.features.hashing import Workspace, hash_long_texts, is_long, most_entries, settings
 from fastlin.features.texts import Chunk, chunks
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.scoring.dense import Tables, score_counts, score_texts
@@ -174,7 +174,9 @@ class DensePredictor:
         return Scores(np.empty((rows, self.state.table.shape[1]), np.float32), np.empty(rows, "i8"))
 
     def _score_texts(self, chunk: Chunk) -> Scores:
-        addresses, sizes, _owner = chunk.encode()
+        addresses, sizes, _ = texts = chunk.encode()
+        if is_long(self.hashing, int(sizes.max())):
+            return self._score_counts(hash_long_texts(texts, self.hashing, chunk.first))
         self._make_pairs_when_due(int(sizes.sum()))
         scores = self._empty_scores(chunk.rows)
         space = Workspace.take(self.hashing, int(sizes.max()))
@@ -184,11 +186,7 @@ class DensePredictor:
         return scores
 
     def _score_counts(self, X: Csr) -> Scores:
-        X = Csr(X.indptr.copy(), X.indices.copy(), X.values.copy())
-        n_buckets = self.state.vocabulary.n_buckets
-        if X.indices.max(initial=0) >= n_buckets:  # A LIBSVM file has no set width.
-            beyond = X.indices >= n_buckets
-            X.indices[beyond] = X.values[beyond] = 0
+        X = within_buckets(X, self.state.vocabulary.n_buckets)
         scores = self._empty_scores(len(X.indptr) - 1)
         score_counts(self.tables, X, *scores)
         return scores

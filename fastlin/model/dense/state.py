@@ -1,17 +1,12 @@
 """Everything that a dense model holds."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastlin.dataset.masked import Masked
-from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.targets import TargetScale
-from fastlin.features.vocabulary import Vocabulary
-from fastlin.features.weighting import Recipe
 from fastlin.kernels.numbers import Array
-from fastlin.model.calibration import Calibration
-from fastlin.model.layout import Layout
-from fastlin.options import LearnerOptions, TextOptions
+from fastlin.model.hashed.state import HashedState
 
 
 class Checkpoint(NamedTuple):
@@ -22,27 +17,10 @@ class Checkpoint(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelState:
-    text: TextOptions
-    learner: LearnerOptions
-    recipe: Recipe
-    takes_matrix: bool  # Rows of numbers, not texts.
-    classes: list[Any]
-    multilabel: bool
-    rows: int  # Learned from.
-    sizes: ClassSizes
-    calibration: Calibration
-    vocabulary: Vocabulary
-    scale: Array  # Each feature's factor, after that of unknown ones. If empty, all are 1.
+class ModelState(HashedState):
     table: Array
     target: TargetScale | None = None  # Only a regressor has one.
-    text_columns: tuple[str | int, ...] = ()  # Those that it learned from, if they are unusual.
-    compressed: bool = False
     checkpoint: Checkpoint = field(default_factory=lambda: Checkpoint({}, {}))
-
-    @property
-    def layout(self) -> Layout:
-        return Layout(len(self.classes), self.multilabel)
 
     def blank(self) -> Array:
         """The scores of a row with no known feature. Text gets the class shares, or the mean."""

@@ -1,0 +1,101 @@
+"""Sparse weights against napkinXC, with fastText's hierarchical softmax beside them."""
+
+import numpy as np
+import processes
+import pytest
+from many_labels import NapkinXC, generated, write_generated
+from peers import FastText
+
+import fastlin
+
+
+def accuracy(predicted, labels):
+    return 100 * float(np.mean(np.array(predicted) == np.array(labels)))
+
+
+def calibration_error(model, texts, labels):
+    best, claimed = zip(*(top for (top,) in model.top_k(texts, 1)), strict=True)
+    excess = np.array(claimed) - (np.array(best) == np.array(labels))
+    bins = np.minimum(15 * np.array(claimed), 14).astype(int)
+    return float(np.abs(np.bincount(bins, excess)).sum() / len(labels))
+
+
+def test_wordnet(corpus, race, report, tmp_path):
+    train, (texts, labels) = corpus("wordnet", "train"), corpus("wordnet", "test")
+    ours, peer = fastlin.TextClassifier(n_jobs=2), NapkinXC(tmp_path / "tree")
+    tree = FastText({"loss": "hs", "epoch": 25, "lr": 1.0}, tmp_path, train, (texts, labels))
+    fastlin.TextClassifier(weights="sparse").fit(texts[:600], labels[:600]).top_k(texts, 5)  # Warm.
+    models = {"fastlin": ours, "napkinXC": peer}
+
+    runners = {who: lambda it=it: it.fit(*train) for who, it in models.items()}
+    fit = race(runners | {"fastText, hs": tree.fit}, rounds=1)
+    runners = {who: lambda it=it: it.predict(texts) for who, it in models.items()}
+    predict = race(runners | {"fastText, hs": tree.predict})
+    runners = {who: lambda it=it: it.top_k(texts, 5) for who, it in models.items()}
+    top = race(runners | {"fastText, hs": lambda: tree.model.predict(tree.texts, k=5)})
+    right = {who: accuracy(it.predict(texts), labels) for who, it in models.items()}
+    right["fastText, hs"] = accuracy(tree.answers(), labels)
+    rows = [
+        {
+            "": who,
+            "accuracy, %": right[who],
+            "fit, s": fit[who],
+            "predict, µs a text": 1e6 * predict[who] / len(texts),
+            "best five, µs a text": 1e6 * top[who] / len(texts),
+        }
+        for who in fit
+    ]
+    rows[0]["calibration error"] = error = calibration_error(ours, texts, labels)
+    report("Many labels: wordnet", rows)
+    assert right["fastlin"] >= max(47.5, right["napkinXC"])
+    assert error <= 0.05
+    for times in fit, predict, top:
+        assert times["napkinXC"] >= 5 * times["fastlin"]
+
+
+def train(path, model, *options):
+    return processes.fastlin("train", path, "-o", model, "--n-jobs", 2, *options)
+
+
+@pytest.fixture(scope="module")
+def warm(tmp_path_factory):
+    """Compiling takes time and memory that later runs don't."""
+    folder = tmp_path_factory.mktemp("warm")
+    small = write_generated(folder / "small.tsv", 20_000, 300)
+    for weights in "dense", "sparse":
+        train(
+            small, folder / "model", "--weights", weights, "--memory", "1MB", "--n-features", 9999
+        )
+
+
+def test_wordnet_s_memory_and_file(data, warm, report, tmp_path):
+    cost = train(data / "wordnet" / "train.tsv.gz", tmp_path / "model")
+    size = (tmp_path / "model").stat().st_size / 1e6
+    report(
+        "Many labels: `fastlin train` on wordnet", [{"peak MB": cost.megabytes, "file MB": size}]
+    )
+    assert cost.megabytes <= 900
+    assert size <= 60
+
+
+@pytest.mark.slow
+def test_a_million_rows(warm, report, tmp_path):
+    costs = {}
+    for rows, classes in (10**5, 10**5), (10**6, 10**4), (10**6, 10**5):
+        path = write_generated(tmp_path / "train.tsv", rows, classes)
+        costs[rows, classes] = cost = train(path, tmp_path / "model")
+        row = {"rows": rows, "labels": classes, "s": cost.seconds, "peak MB": cost.megabytes}
+        report("Many labels: generated rows", [row])
+    largest = costs.pop((10**6, 10**5))
+    assert largest.megabytes <= 4000
+    for tenth in costs.values():
+        assert largest.seconds <= 12 * tenth.seconds
+        assert largest.megabytes <= 12 * tenth.megabytes
+
+    labels, texts = zip(*generated(10_000, 10**5, seed=2), strict=True)
+    known_labels, known_texts = zip(*generated(10**6, 10**5, seed=1), strict=True)
+    peer = NapkinXC(tmp_path / "tree").fit(known_texts, known_labels)
+    models = {"fastlin": fastlin.load(tmp_path / "model"), "napkinXC": peer}
+    right = {who: accuracy(model.predict(texts), labels) for who, model in models.items()}
+    report("Many labels: accuracy on a million generated rows, %", [right])
+    assert right["fastlin"] >= right["napkinXC"]

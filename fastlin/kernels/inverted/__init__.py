@@ -1,0 +1,1 @@
+"""Sparse weights: trained a label at a time, and scored through an inverted index."""

@@ -1,0 +1,301 @@
+"""Sparse weights: each label is trained against only the rows that it could be confused with.
+
+    minimise  1/2 |w|^2  +  C * sum_i weight_i * max(0, 1 - t_i (x_i . w - 1))^2
+
+The sum runs over the label's own rows (`t = 1`), and those that have it on their shortlist of
+rivals (`t = -1`). The intercept is fixed at -1, so only a row with `x . w > 0` has any loss as a
+rival, and an inverted index finds those. The first sweep lists each row's nearest centroids. Each
+later one keeps the rivals whose duals aren't zero, and adds those that score highest.
+
+The steps are those of solvers/dual.py, and small weights are dropped after them. Rows on disk come
+a part at a time, and each label goes on from the weights that the last part left. Labels are
+independent, so threads change nothing.
+"""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from fastlin import progress
+from fastlin.dataset.blocks import bytes_held, join, join_pointers, label_rows, take
+from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.store import DualStore
+from fastlin.kernels.inverted import learning as kernels
+from fastlin.kernels.inverted.index import drop_zeros, squared_lengths
+from fastlin.kernels.inverted.learning import LOSS, MISTAKES, PAIRS, Labels, Problem, Room, Search
+from fastlin.kernels.inverted.scoring import INTERCEPT
+from fastlin.kernels.learning.losses import LOSSES
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.sparse import Block, Csr, dot
+from fastlin.model.sparse.index import empty, inverted, lines, new_sums, no_lines, transposed
+from fastlin.solvers.weights import History
+from fastlin.threads import imap
+
+# docs/many-labels.md gives the reasons for these.
+_CENTROID_FEATURES = 1000  # The strongest, of each label.
+_CENTROID_LABELS = 40  # The strongest, of each feature.
+_FIRST_RIVALS = 10  # Of each row, by the centroids.
+_RIVALS = 20  # That each later sweep adds, by the weights.
+_FAINT = 0.5  # Of a row's usual value. Common words, under it, play no part in finding rivals.
+_PASSES = 2  # In each sweep.
+_SMALLEST = 0.04  # Weight, where rows have unit length.
+_LEAST_STEP = 0.08
+_MOST_POSTINGS = 300  # Of each feature.
+
+ROW_NUMBERS = 160  # The four-byte numbers that a row takes beside its entries.
+_JOB_ENTRIES = 2**21  # Of the rows in one thread's job.
+_LISTING_ENTRIES = 2**16
+_ORDER = 100  # What a stream of random numbers is for, apart from the dataset's own.
+
+
+class _Part(NamedTuple):
+    """Rows that are in memory together."""
+
+    block: Block
+    order: Array
+    slots: Array
+
+
+def _parts(dataset: Dataset, part_bytes: int) -> Iterator[_Part]:
+    """The same parts each time, without the rows of no weight."""
+    waiting: list[tuple[Block, Array]] = []
+    size = 0
+    for _, block, order, slots in dataset.selections():
+        if dataset.in_memory:
+            yield _Part(block, order[block.weights[order] > 0], slots)
+            return
+        order = order[block.weights[order] > 0]
+        waiting.append((take(block, order), slots[order]))
+        size += bytes_held(len(waiting[-1][0].X.indices), len(order), ROW_NUMBERS)
+        if size >= part_bytes:
+            yield _joined(waiting)
+            size = 0
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(waiting: list[tuple[Block, Array]]) -> _Part:
+    """It empties the list."""
+    blocks, slots = zip(*waiting, strict=True)
+    waiting.clear()
+    block = join(blocks)
+    return _Part(block, np.arange(len(block.weights)), np.concatenate(slots))
+
+
+def _copied(X: Csr, count: int) -> Csr:
+    end = X.indptr[count]
+    return Csr(X.indptr[: count + 1].copy(), X.indices[:end].copy(), X.values[:end].copy())
+
+
+def _without_zeros(X: Csr) -> Csr:
+    """It spoils `X`."""
+    drop_zeros(X)
+    return Csr(X.indptr, X.indices[: X.indptr[-1]], X.values[: X.indptr[-1]])
+
+
+def _store(store: DualStore, number: int, X: Csr) -> None:
+    """A matrix takes three keys."""
+    for key, array in enumerate(X, 3 * number):
+        store[key] = array
+
+
+def _stored(store: DualStore, number: int) -> Csr | None:
+    indptr, indices, values = (store.get(3 * number + k) for k in range(3))
+    if indptr is None or indices is None or values is None:
+        return None
+    return Csr(indptr, indices, values)
+
+
+def _stacked(pieces: deque[Csr]) -> Csr:
+    """It lets go of each piece as soon as it is copied."""
+    indptr = join_pointers(piece.indptr for piece in pieces)
+    result = Csr(indptr, np.empty(indptr[-1], np.uint32), np.empty(indptr[-1], np.float32))
+    start = 0
+    while pieces:
+        _, indices, values = pieces.popleft()
+        result.indices[start : start + len(indices)] = indices
+        result.values[start : start + len(indices)] = values
+        start += len(indices)
+    return result
+
+
+def _squared_lengths(X: Csr) -> Array:
+    squares = np.empty(len(X.indptr) - 1, np.float32)
+    squared_lengths(X, squares)
+    return squares
+
+
+class ShortlistSolver:
+    """Each `sweep` goes on from the last. It holds `part_bytes` of rows from disk at a time."""
+
+    def __init__(
+        self, dataset: Dataset, *, features: int, classes: int, cost: float, part_bytes: int
+    ) -> None:
+        self.index = no_lines(features)  # The weights by feature.
+        self.history: History = []
+        self._weights = no_lines(classes)
+        self._duals = dataset.dual_store()
+        self._dataset = dataset
+        self._features = features
+        self._classes = classes
+        self._cost = cost
+        self._part_bytes = part_bytes
+        self._row_length = 1.0
+        self._began = time.perf_counter()
+        self._idle_rooms: deque[Room] = deque()
+
+    def sweep(self, rows: Dataset, search_all: bool = True) -> None:
+        """Learn from these of the dataset's rows, which include those of earlier sweeps.
+
+        Unless it is to `search_all`, those get no new rivals.
+        """
+        if not self.history:
+            self._start_from_centroids(rows)
+        earlier_duals = self._duals
+        self._duals = self._dataset.dual_store()
+        tally = np.zeros(3)
+        for number, part in enumerate(self._parts(rows)):
+            count = len(part.block.weights)
+            support = _stored(earlier_duals, number) or no_lines(count)
+            pairs = self._pairs(part, support, search_all)
+            tally += self._solve(part.block, pairs)
+            _store(self._duals, number, transposed([_without_zeros(pairs)], count))
+            del pairs
+        del self.index
+        self.index = inverted([self._weights], self._features, _MOST_POSTINGS)
+        self._record(tally)
+
+    def _record(self, tally: Array) -> None:
+        weights = self._weights.values
+        entry = {
+            "pass": len(self.history) + 1,
+            "objective": float(dot(weights, weights) / 2 + tally[LOSS]),
+            "zero_one_loss": float(tally[MISTAKES] / max(tally[PAIRS], 1)),
+            "seconds": time.perf_counter() - self._began,
+        }
+        self.history.append(entry)
+
+    def _parts(self, rows: Dataset) -> Iterator[_Part]:
+        """With only these rows wanted, in a new order for each sweep."""
+        random = rows.random(_ORDER, len(self.history))
+        for block, order, slots in _parts(self._dataset, self._part_bytes):
+            wanted = order[rows.slots.hold(slots[order])]
+            yield _Part(block, random.permutation(wanted), slots)
+
+    def _start_from_centroids(self, rows: Dataset) -> None:
+        """Until there are weights, a row's rivals are the labels whose centroids are nearest."""
+        sums = no_lines(self._classes)
+        squares = 0.0
+        count = 0
+        for block, order, _ in self._parts(rows):
+            count += len(order)
+            sums = self._add_up(block, order, sums)
+            squares += float(_squared_lengths(block.X)[order].sum(dtype=float))
+        self._row_length = math.sqrt(squares / max(count, 1)) or 1.0
+        lengths = np.sqrt(np.maximum(_squared_lengths(sums), np.float32(1e-30)))
+        sums.values[:] /= np.repeat(lengths, np.diff(sums.indptr))
+        self.index = inverted([sums], self._features, _CENTROID_LABELS)
+
+    def _add_up(self, block: Block, rows: Array, sums: Csr) -> Csr:
+        wanted = np.zeros(len(block.weights), np.float32)
+        wanted[rows] = 1
+        own = Csr(block.label_ptr, block.labels, wanted[label_rows(block)])
+
+        def run(labels: Labels, room: Room, first: int) -> int:
+            return kernels.add_up_labels(labels, room, block, _CENTROID_FEATURES)
+
+        labels = Labels(_without_zeros(transposed([own], self._classes)), sums)
+        return self._for_each_label("Grouping", run, labels, block.X)
+
+    def _pairs(self, part: _Part, support: Csr, search_all: bool) -> Csr:
+        """Each label's rows in the part, and their duals."""
+        block, order, _ = part
+        first = not self.history
+        most = _FIRST_RIVALS if first else _RIVALS
+        search = Search(
+            index=self.index,
+            support=support,
+            most=most,
+            least_lead=0.0 if first else _LEAST_STEP,
+            faint=_FAINT,
+            new_rows_only=not search_all,
+        )
+        sizes = np.maximum(np.diff(block.label_ptr), np.diff(support.indptr)) + most
+
+        def list_pairs(rows: Array) -> Csr:
+            out = empty(len(rows), int(sizes[rows].sum()))
+            kernels.list_pairs(search, block, rows, new_sums(self._classes), out)
+            return _copied(out, len(rows))
+
+        runs = np.array_split(order, len(block.X.indices) // _LISTING_ENTRIES + 1)
+        pieces = []
+        with progress.stage("Finding rivals", len(runs)) as report:
+            for piece in imap(list_pairs, runs, self._dataset.n_jobs):
+                pieces.append(piece)
+                report(len(pieces), f"pass {len(self.history) + 1}")
+        return transposed(pieces, self._classes, names=order)
+
+    def _solve(self, block: Block, pairs: Csr) -> Array:
+        costs = np.clip(self._cost * block.weights.astype(float), 1e-30, 1e30)
+        problem = Problem(
+            loss=LOSSES["squared_hinge"],
+            X=block.X,
+            terms=np.column_stack([costs.astype(np.float32), _squared_lengths(block.X)]),
+            intercept=INTERCEPT,
+            passes=_PASSES,
+            smallest=_SMALLEST / self._row_length,
+            least_step=_LEAST_STEP,
+        )
+        tallies = np.zeros((self._classes, 3))
+
+        def run(labels: Labels, room: Room, first: int) -> int:
+            return kernels.solve_labels(labels, room, problem, tallies[first:])
+
+        self._weights = self._for_each_label("Training", run, Labels(pairs, self._weights), block.X)
+        return np.asarray(tallies.sum(0))
+
+    def _for_each_label(
+        self, stage: str, run: Callable[[Labels, Room, int], int], labels: Labels, X: Csr
+    ) -> Csr:
+        """The vectors that a kernel makes. It is also told the number of its first label."""
+        pairs, earlier = labels
+        rows = len(X.indptr) - 1
+        work = pairs.indptr * (len(X.indices) // max(rows, 1) + 1) + earlier.indptr
+        cuts = np.flatnonzero(np.diff(work[:-1] // _JOB_ENTRIES)) + 1
+
+        def job(span: tuple[int, int]) -> list[Csr]:
+            start, stop = span
+            room = self._take_room(rows)
+            pieces = []
+            while start < stop:
+                some = Labels(lines(pairs, start, stop), lines(earlier, start, stop))
+                done = run(some, room, start)
+                pieces.append(_copied(room.out, done))
+                start += done
+            self._idle_rooms.append(room)
+            return pieces
+
+        spans = list(pairwise([0, *cuts.tolist(), self._classes]))
+        pieces: deque[Csr] = deque()
+        with progress.stage(stage, len(spans)) as report:
+            for done, found in enumerate(imap(job, spans, self._dataset.n_jobs), 1):
+                pieces += found
+                report(done, "")
+        self._idle_rooms.clear()
+        return _stacked(pieces)
+
+    def _take_room(self, rows: int) -> Room:
+        try:
+            return self._idle_rooms.pop()
+        except IndexError:
+            return Room(
+                dense=np.zeros(self._features, np.float32),
+                out=empty(self._classes, self._features + _JOB_ENTRIES),
+                cells=np.zeros((4, 16), np.float32),
+                moved=np.zeros(rows, bool),
+            )

@@ -1,0 +1,1 @@
+"""Training for very many labels."""

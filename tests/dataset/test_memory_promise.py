@@ -1,0 +1,100 @@
+"""What keeps a process within `memory`, whatever the classes and the lengths of texts."""
+
+import random
+
+import made_up_text
+import numpy as np
+import pytest
+import safetensors.numpy
+from corpora import topics, write_jsonl
+
+import fastlin
+from fastlin import NaiveBayes, TextClassifier
+from fastlin.dataset import masked, spill
+from fastlin.dataset.blocks import bytes_held
+from fastlin.evaluation import metrics
+from fastlin.features import hashing
+from fastlin.model import tensors
+from fastlin.options import TextOptions
+from fastlin.training.builder import DatasetBuilder, Examples
+
+
+@pytest.mark.parametrize("memory", ["1MB", "20MB"])  # Spilled before they come, or only then.
+def test_classes_that_come_last_make_blocks_smaller(memory, tmp_path, monkeypatch):
+    monkeypatch.setattr(spill, "_SLACK_BYTES", 10**7)
+    labels = ["usual"] * 40_000 + [f"rare{k}" for k in range(1000)]
+    path = write_jsonl(
+        tmp_path / "a.jsonl", [f"w{k % 50} w{k % 49}" for k in range(len(labels))], labels
+    )
+    dataset = DatasetBuilder(TextOptions(memory=memory), 0).build(Examples(fastlin.read(path)))
+    rows = [len(selection.order) for selection in dataset.selections()]
+    assert sum(rows) == len(labels)
+    assert bytes_held(0, max(rows), 1001) < 2 * 10**7
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"ngram_range": (1, 3), "char_ngram_range": (1, 5)},
+        {"tokenizer": "whitespace", "binary": True},
+        {"ngram_range": None, "char_ngram_range": (2, 4)},
+    ],
+)
+def test_a_text_hashed_in_pieces_has_the_same_counts(options, monkeypatch):
+    chance = random.Random(0)
+    long = "".join(made_up_text.text(chance) for _ in range(1500))
+    texts = ["short", long + "x" * 3000 + long, "", "y" * 9000]
+    hasher = fastlin.TextHasher(**options)
+    whole = hasher.transform(texts)
+    model = TextClassifier(**options).fit(texts, [0, 1, 2, 2])
+    scores = model.decision_function(texts * 3)
+    for name, value in ("_LONG_ENTRIES", 10_000), ("_PIECE", 601), ("_OVERLAP", 300):
+        monkeypatch.setattr(hashing, name, value)
+    assert (hasher.transform(texts) != whole).nnz == 0
+    np.testing.assert_allclose(
+        model.decision_function(texts * 3), scores, atol=1e-3
+    )  # Sums in another order.
+
+
+def test_a_text_with_no_room_is_named(monkeypatch):
+    take = hashing.Workspace.take
+
+    def scarce(settings, longest, entries=0):
+        if longest > 10**6:
+            raise MemoryError
+        return take(settings, longest, entries)
+
+    model = TextClassifier(char_ngram_range=(2, 5)).fit(["a", "b"], [0, 1])
+    monkeypatch.setattr(hashing.Workspace, "take", scarce)
+    assert model.predict(["a", "b " * 10**6]).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="row 1 has 2,000,000 bytes"):
+        model.predict(["a", "bb" * 10**6])
+
+
+def test_masks_made_in_parts(monkeypatch):
+    monkeypatch.setattr(masked, "_PART", 20)
+    padded = np.random.default_rng(0).integers(2, size=(37, 8)) * np.arange(8.0)
+    for array in padded, padded[:, :3], padded[:, 1]:
+        packed = masked.masked(array, 0.9)
+        np.testing.assert_array_equal(packed.mask, np.packbits(array != 0))
+        np.testing.assert_array_equal(packed.values, array[array != 0])
+
+
+def test_a_file_written_in_parts_is_that_of_safetensors(tmp_path):
+    arrays = {f"{k}{name}": np.arange(k).astype(name) for name in "QqdfIieHhbB" for k in (0, 3)}
+    (tmp_path / "a").write_bytes(tensors.to_bytes({"classes": ['é"\n\x7f']}, arrays))
+    with safetensors.safe_open(tmp_path / "a", "numpy") as opened:
+        assert (tmp_path / "a").read_bytes() == safetensors.numpy.save(arrays, opened.metadata())
+
+
+def test_score_judges_few_rows_at_once(monkeypatch):
+    texts, labels = topics(400, 100)
+    model, weights = TextClassifier(NaiveBayes()).fit(texts[:300], labels[:300]), np.arange(300)
+    expected = np.average(model.predict(texts[:300]) == labels[:300], weights=weights)
+    judge, sizes = metrics.judge, []
+    monkeypatch.setattr(metrics, "CELLS", 70 * len(model.classes_))
+    monkeypatch.setattr(metrics, "judge", lambda *it: sizes.append(it[2].rows) or judge(*it))
+    assert model.score(iter(texts[:300]), labels[:300], weights) == pytest.approx(expected)
+    assert sizes == [70, 70, 70, 70, 20]
+    with pytest.raises(ValueError, match="row 299 is missing"):
+        model.score([*texts[:299], None], labels[:300])

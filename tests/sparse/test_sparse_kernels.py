@@ -1,0 +1,89 @@
+"""The inverted index and the shortlist solver, against dense arithmetic."""
+
+import numpy as np
+import pytest
+from corpora import topics
+from scipy import optimize, sparse
+
+from fastlin.dataset.dataset import gather
+from fastlin.features.weighting import Recipe, Weigh
+from fastlin.kernels.inverted.scoring import SparseTables
+from fastlin.kernels.sparse import Csr
+from fastlin.model.sparse.index import inverted
+from fastlin.model.sparse.predictor import best_classes
+from fastlin.options import TextOptions
+from fastlin.solvers import shortlist
+from fastlin.training.builder import DatasetBuilder, Examples
+
+
+def csr(dense):
+    X = sparse.csr_array(dense)
+    return Csr(X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data.astype(np.float32))
+
+
+def dense(X, columns):
+    return sparse.csr_array(X[::-1], shape=(len(X.indptr) - 1, columns)).toarray()
+
+
+def eighths(random, shape, share):
+    """Mostly zeros. Sums of their products are exact, and often tie."""
+    return random.integers(-8, 9, shape) / 8 * (random.random(shape) < share)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("most", [1, 3, 40])
+def test_an_index_keeps_each_feature_s_strongest_classes(most):
+    by_class = eighths(np.random.default_rng(most), (30, 50), 0.5)
+    index = inverted([csr(by_class[:11]), csr(by_class[11:])], 50, most)
+    ranks = np.argsort(np.argsort(-abs(by_class.T), axis=1, kind="stable"), axis=1)
+    np.testing.assert_array_equal(dense(index, 30), np.where(ranks < most, by_class.T, 0))
+
+
+# Few postings are collected by walking them again, and many by scanning the classes.
+@pytest.mark.kernels
+@pytest.mark.parametrize(("classes", "share"), [(3, 0.5), (64, 0.3), (3000, 0.003), (700, 0.5)])
+@pytest.mark.parametrize("totals", [False, True])
+def test_the_best_classes_are_those_of_a_full_sort(classes, share, totals):
+    random = np.random.default_rng(classes)
+    weights, X = eighths(random, (40, classes), share), eighths(random, (60, 40), 0.08)
+    weights[0] = X[:, 0] = 0
+    tables = SparseTables(csr(weights), np.zeros(classes, np.float32), 0.0, 0.0, 0.1, 3.0)
+    best = best_classes(tables, csr(X), 7, totals)
+    leads = X @ weights
+    order = np.argsort(-leads, axis=1, kind="stable")[:, :7]
+    np.testing.assert_array_equal(best.classes, order)
+    np.testing.assert_array_equal(best.scores, np.take_along_axis(leads, order, 1) - 1)
+    if totals:
+        odds = (1 + abs(leads) / 0.1) ** (3 * np.sign(leads))
+        np.testing.assert_allclose(best.totals, odds.sum(1) / odds.max(1), rtol=1e-4)
+
+
+@pytest.mark.kernels
+def test_with_nothing_dropped_it_finds_the_optimum_over_all_rows(monkeypatch):
+    for name in "_SMALLEST", "_LEAST_STEP", "_FAINT":
+        monkeypatch.setattr(shortlist, name, 0.0)
+    builder = DatasetBuilder(TextOptions(ngram_range=(1, 1)), seed=0)
+    weights = np.random.default_rng(0).uniform(0.2, 2, 150)
+    counts = builder.build(Examples(*topics(150, 5), weights))
+    dataset = counts.mapped(Weigh(np.zeros(0, np.float32), Recipe(norm="l2").scaling, 1))
+    features = builder.vocabulary.size
+    solver = shortlist.ShortlistSolver(
+        dataset, features=features, classes=5, cost=0.7, part_bytes=1
+    )
+    for _ in range(40):
+        solver.sweep(dataset)
+
+    block = gather(dataset, 150)
+    X = dense(block.X, features)
+    signs = np.where(block.labels[:, None] == np.arange(5), 1, -1)
+
+    def objective(flat):
+        W = flat.reshape(features, 5)
+        shortfall = np.maximum(1 - signs * (X @ W - 1), 0)
+        slope = 0.7 * block.weights[:, None] * shortfall
+        return flat @ flat / 2 + (slope * shortfall).sum(), (W - 2 * X.T @ (signs * slope)).ravel()
+
+    start = np.zeros(features * 5)
+    best = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", tol=1e-12)
+    np.testing.assert_allclose(dense(solver.index, 5).ravel(), best.x, atol=2e-3)
+    assert solver.history[-1]["objective"] == pytest.approx(best.fun, rel=1e-3)
