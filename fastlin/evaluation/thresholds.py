@@ -9,6 +9,7 @@ from fastlin.evaluation.judging import Judged
 from fastlin.kernels.numbers import Array
 
 _STEPS = 10**6  # Thresholds are sought to as many places as `predict` prints.
+_MOST_PARTS = 1000  # With a given threshold, each has only two levels.
 _ANSWERS, _RIGHT, _ROWS = range(3)
 
 
@@ -66,7 +67,8 @@ class ThresholdCounts:
 
     def _keep_part(self, levels: Array, counts: Array) -> None:
         self._parts.append((levels, counts))
-        if sum(len(levels) for levels, _ in self._parts) > 2 * _STEPS:
+        held = sum(len(levels) for levels, _ in self._parts)
+        if held > 2 * _STEPS or len(self._parts) > _MOST_PARTS:
             self._parts = [self._joined()]
 
     def _joined(self) -> tuple[Array, Array]:
