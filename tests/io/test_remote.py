@@ -434,6 +434,14 @@ def test_names_that_are_safe_to_print(url, name):
     assert scrubbed(f"can't get {url}", url) == f"can't get {name}" or "://" not in url
 
 
+@pytest.mark.parametrize("before", ["good=", "good:", "=", " ", "'"])
+def test_no_credential_is_shown_of_a_mistyped_url(before):
+    typed = f"{before}https://ann:hunter22@127.0.0.1:1/a.csv?signature=hunter22"
+    with pytest.raises(FileNotFoundError) as caught:
+        read(typed)
+    assert caught.value.filename == f"{before}https://127.0.0.1:1/a.csv"
+
+
 def test_a_part_of_a_credential_in_a_librarys_message():
     assert scrubbed("bad bucket 'KEYID:abcd'", "s3://KEYID:abcd/efgh@b/a") == "bad bucket '***:***'"
 

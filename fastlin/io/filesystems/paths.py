@@ -81,8 +81,12 @@ def without_secrets(path: str) -> str:
     """
     >>> without_secrets("https://ann:secret@host:8443/a@1.csv?signature=secret")
     'https://host:8443/a@1.csv'
+
+    A slip in typing may leave something before the URL, as in `good=https://...`.
     """
-    return without_query(without_login(path))
+    if "://" not in path or not (url := _URL.search(path)):
+        return path
+    return path[: url.start()] + without_query(without_login(path[url.start() :]))
 
 
 def base_name(path: str) -> str:
