@@ -87,7 +87,13 @@ def test_other_labels_in_brackets_keep_their_spelling(label):
 
 @pytest.mark.parametrize(
     ("cell", "problem"),
-    [("['a', 'b", "not a whole list"), ("[0, 1, 0]", "0 or 1 for each class"), ("", "missing")],
+    [
+        ("['a', 'b", "not a whole list"),
+        ("[0, 1, 0]", "0 or 1 for each class"),
+        ("[True, False]", "0 or 1 for each class"),
+        ("[false true false]", "0 or 1 for each class"),
+        ("", "missing"),
+    ],
 )
 def test_bad_lists(cell, problem):
     with pytest.raises(ValueError, match=f"line 3: .*{problem}"):
@@ -147,3 +153,11 @@ def test_labels_with_punctuation_get_no_warning(labels):
         assert len(rows("a.tsv", "text\tlabel" + "".join(f"\nx\t{y}" for y in labels))) > 2
         joined = [label.replace(" ", "\u00a0") for label in labels]
         assert len(rows("a.txt", "".join(f"__label__{y} x\n" for y in joined))) > 2
+
+
+def test_one_hot_rows_of_two_classes_are_not_lists_of_both(monkeypatch):
+    monkeypatch.setattr("fastlin.io.streams.PIECE_BYTES", 2**20)
+    table = "text\tlabel\na\t[1, 0]\nb\t[0, 1]\n"
+    with pytest.raises(ValueError, match=r"line 2: .*0 or 1 for each class"):
+        rows("a.tsv", table)
+    assert rows("a.tsv", table + "c\t[2]\n")[0] == ("a", ["1", "0"])

@@ -20,6 +20,7 @@ MISSING = (
     "the label is missing; give the row one, or pass `allow_empty_labels=True` "
     "if a row may have any number of labels"
 )
+_ONE_HOT = "look like a 0 or 1 for each class; list the classes' names"
 _MARKS = {"1": 1, "1.0": 1, "true": 1, "yes": 1, "0": 0, "0.0": 0, "false": 0, "no": 0}
 
 _STRING = r"""u?'(?:[^'\\]|\\.)*+'|u?"(?:[^"\\]|\\.)*+\""""
@@ -32,6 +33,7 @@ _LIST = re.compile(
     rf"|[({{]\s*(?:(?:{_STRING}|{_NUMPY_ITEM})\s*,?\s*)*+[)}}]|set\(\)"
 )
 _LIST_START = re.compile(r"""\[\s*['"].*[,'"]\s""", re.DOTALL)
+_BOOLEANS = re.compile(r"\[\s*(?:(?:true|false)[\s,]*){2,}\]", re.IGNORECASE)
 _BRACKETS = r"^\s*([\[({]|set\(\))"
 
 
@@ -64,7 +66,10 @@ def written_lists(
         return None
     coded = labels.dictionary_encode(null_encoding="encode")
     cells = [(cell or "").strip() for cell in coded.dictionary.to_pylist()]
-    if not any(_LIST.fullmatch(cell) or _LIST_START.match(cell) for cell in cells):
+    if not any(
+        _LIST.fullmatch(cell) or _LIST_START.match(cell) or _BOOLEANS.fullmatch(cell)
+        for cell in cells
+    ):
         return None
     codes = arrays.to_numpy(coded.indices, np.int32)
     lists: list[list[str] | None] = []
@@ -74,6 +79,8 @@ def written_lists(
         except ValueError as error:
             blame(faults, numbers[codes == code], f"the labels {cell!r:.60} {error}")
             lists.append([])
+    if {tuple(items) for items in lists if items} == {("0", "1"), ("1", "0")}:
+        blame(faults, numbers, f"the labels {_ONE_HOT}")
     return pa.array(lists, pa.list_(pa.string())).take(coded.indices)
 
 
@@ -82,6 +89,8 @@ def _items(cell: str, separator: str | None) -> list[str] | None:
     >>> _items("['a' \\"b's\\"]", None), _items("[np.int64(7), 8]", None), _items("a;b", ";")
     (['a', "b's"], ['7', '8'], ['a', 'b'])
     """
+    if _BOOLEANS.fullmatch(cell):
+        raise ValueError(_ONE_HOT)
     if not _LIST.fullmatch(cell):
         if _LIST_START.match(cell):
             raise ValueError("are not a whole list of names; write them as ['a', 'b']")
@@ -89,7 +98,7 @@ def _items(cell: str, separator: str | None) -> list[str] | None:
         return [part for part in parts if part.strip()] or None
     items = [_item(text) for text in _ITEM.findall(re.sub(r"\bnp\.\w+\(", "(", cell))]
     if set(items) <= {"0", "1"} and len(set(items)) < len(items):
-        raise ValueError("look like a 0 or 1 for each class; list the classes' names")
+        raise ValueError(_ONE_HOT)
     return items
 
 
