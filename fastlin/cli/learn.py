@@ -101,9 +101,10 @@ def _listed(items: Sequence[Any]) -> str:
     return printable(", ".join(f"{item!r:.60}" for item in items[:_NAMED])) + more
 
 
-def _what_was_read(result: dict[str, Any]) -> list[str]:
+def _what_was_read(result: dict[str, Any], other_texts: list[str]) -> list[str]:
     facts = {
         "Text from": result["text_columns"],
+        "In other files, text from": other_texts,
         "Labels from" if result["classes"] else "Targets from": result["label_columns"],
     }
     lines = [
@@ -118,7 +119,7 @@ def save_trained(
     model: "fastlin.Model", history: "History", corpus: "Corpus", output: str, began: float
 ) -> tuple[dict[str, Any], str]:
     """Return the summary, as JSON and in words."""
-    from fastlin.io.corpus import columns_read
+    from fastlin.io.corpus import columns_read, other_text_columns
     from fastlin.model.model import predictor_of
 
     model.save(output)
@@ -142,7 +143,7 @@ def save_trained(
         f"Trained on {corpus.rows:,} rows{of_classes} in {result['seconds']:.1f} s, "
         f"and saved {printable(name_of(output))} ({result['bytes']:,} bytes)."
     )
-    return result, "\n".join([done, *_what_was_read(result)])
+    return result, "\n".join([done, *_what_was_read(result, other_text_columns(corpus))])
 
 
 @training_flags

@@ -1,37 +1,43 @@
 """A corpus as runs of files that workers read on their own."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate, groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
 from fastlin.cluster.tasks import Tasks
-from fastlin.io.corpus import MAX_PROBLEMS, Corpus, batches, options_of, sources_of
+from fastlin.io.corpus import MAX_PROBLEMS, Corpus, batches, hear, notes_of, options_of, sources_of
 from fastlin.io.filesystems.paths import OpenFile, shown
+from fastlin.io.notes import Notes
 
 _BUNDLE_BYTES = 2**25  # Small files share a task up to this size,
 _TASKS_PER_THREAD = 8  # as long as each thread gets this many tasks.
 
 
-class Counts(NamedTuple):
+@dataclass(frozen=True)
+class Counts:
     rows: int
     skipped: int
     problems: list[str]
+    notes: Notes = field(compare=False)  # They depend on how far the reading has run ahead.
 
     @classmethod
     def of(cls, corpus: Corpus) -> "Counts":
-        return cls(corpus.rows, corpus.skipped, list(corpus.problems))
+        notes = copy.deepcopy(notes_of(corpus))  # The reading may go on.
+        return cls(corpus.rows, corpus.skipped, list(corpus.problems), notes)
 
 
-def record(corpus: Corpus, counts: Iterable[Counts]) -> None:
+def record(corpus: Corpus, counts: Sequence[Counts]) -> None:
     """Leave the corpus as if it had been read here."""
-    rows, skipped, problems = zip(*counts, strict=True)
-    corpus.rows = sum(rows)
-    corpus.skipped = sum(skipped)
-    corpus.problems = [problem for some in problems for problem in some][:MAX_PROBLEMS]
+    corpus.rows = sum(each.rows for each in counts)
+    corpus.skipped = sum(each.skipped for each in counts)
+    corpus.problems = [problem for each in counts for problem in each.problems][:MAX_PROBLEMS]
+    hear(corpus, (each.notes for each in counts))
 
 
 def refuse_pipes(corpus: Corpus) -> None:

@@ -10,10 +10,11 @@ from fastlin.cluster.bundles import Counts, bundles, record, refuse_pipes
 from fastlin.cluster.tasks import Tasks
 from fastlin.evaluation.metrics import AnyEvaluation, count_corpus, new_evaluation
 from fastlin.evaluation.thresholds import ThresholdQuery
-from fastlin.io.corpus import Corpus, disk_size
+from fastlin.io.corpus import Corpus, disk_size, notes_of
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.jobs.plan import Job, prepare_outputs
 from fastlin.io.jobs.shards import OnBatch, ScoreBatch
+from fastlin.io.notes import Notes
 from fastlin.model.model import Model, predictor_of
 
 
@@ -45,9 +46,10 @@ def evaluate(
     return evaluation
 
 
-def _run_job(work: Callable[..., Any], job: Job, score_batch: ScoreBatch) -> Any:
+def _run_job(work: Callable[..., Any], job: Job, score_batch: ScoreBatch) -> tuple[Any, Notes]:
     """Reading changes a corpus's counts, and Dask may run a task again with the same job."""
-    return work(job._replace(corpus=copy.copy(job.corpus)), score_batch)
+    corpus = copy.copy(job.corpus)
+    return work(job._replace(corpus=corpus), score_batch), notes_of(corpus)
 
 
 def run(
@@ -64,7 +66,8 @@ def run(
     if not jobs:
         return []
 
-    def on_finished(k: int, summary: Any) -> None:
+    def on_finished(k: int, result: tuple[Any, Notes]) -> None:
+        summary, _ = result
         if on_batch:
             on_batch(summary.rows, disk_size(jobs[k].corpus) or 0)
 
@@ -74,6 +77,7 @@ def run(
             tasks.submit("score", tasks.worker(k), partial(_run_job, work, job), shared).future
             for k, job in enumerate(jobs)
         ]
-        summaries = tasks.collect(futures, on_finished)
+        results = tasks.collect(futures, on_finished)
     prepare_outputs(jobs)  # A worker that died has left part of a file.
-    return summaries
+    Notes.heard(notes for _, notes in results)
+    return [summary for summary, _ in results]

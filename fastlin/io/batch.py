@@ -1,7 +1,7 @@
 """What every reader is asked for and gives back, and the lines that most of them start from."""
 
 import codecs
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints, Mask
-from fastlin.io.options import Column, ReadOptions
+from fastlin.io.notes import Notes
+from fastlin.io.options import ReadOptions
 from fastlin.io.streams import Stream
 
 if TYPE_CHECKING:
@@ -27,18 +28,11 @@ def blame(faults: Faults, numbers: Ints, problem: str) -> None:
         faults.setdefault(number, problem)
 
 
-class ColumnsRead(NamedTuple):
-    """Columns by name or, where they have none, by number from 1. `_asdict()` is fit for JSON."""
-
-    text: list[Column]
-    label: list[Column]
-
-
 class Request(NamedTuple):
     options: ReadOptions
     labelled: bool | None  # Whether labels are needed. None takes them if the file has them.
     columns: bool  # Whether to keep every column, to write it out again.
-    note_columns: Callable[[ColumnsRead], None] = lambda columns: None  # Told of each choice.
+    notes: Notes
     numeric: bool = False  # Whether the labels are a regressor's targets.
 
 

@@ -1,6 +1,8 @@
 """A label for each group of files, as in `read({"good": "wiki/", "poor": ["a/", "b/"]})`."""
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from fastlin.io import arrays
 from fastlin.io.batch import Batch
 from fastlin.io.filesystems.paths import OpenFile
-from fastlin.io.sources import Paths, Source, find_sources
+from fastlin.io.sources import Paths, Source, find_class_files
 from fastlin.io.streams import shown
 
 
@@ -19,8 +21,7 @@ def class_sources(classes: Mapping[Any, Paths], format: str | None) -> list[Sour
     sources = []
     label_of: dict[str | int, Any] = {}
     for label, paths in zip(labels, classes.values(), strict=True):
-        # With any format named, subfolders hold more files of this class, not classes of their own.
-        for source in find_sources(paths, format or "lines"):
+        for source in find_class_files(paths, format):
             earlier = label_of.setdefault(_identity(source), label)
             if earlier != label:
                 problem = f"is in two classes, {earlier!r} and {label!r}"
@@ -58,7 +59,7 @@ def with_class(batch: Batch, label: str | int, numeric: bool) -> Batch:
 
 
 def _as_target(label: str | int) -> float:
-    try:
-        return float(label)
-    except ValueError:
-        raise ValueError(f"a regressor needs a number for each group, not {label!r}") from None
+    with suppress(ValueError):
+        if math.isfinite(target := float(label)):
+            return target
+    raise ValueError(f"a regressor needs a number for each group, not {label!r}")

@@ -1,10 +1,8 @@
 """A corpus on disk, read in batches."""
 
-import warnings
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import fields, replace
-from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,19 +11,15 @@ import pyarrow as pa
 
 from fastlin.io import arrays
 from fastlin.io.arrays import Ints
-from fastlin.io.batch import Batch, ColumnsRead, Faults, Parsed, Request
+from fastlin.io.batch import Batch, Faults, Parsed, Request
 from fastlin.io.classes import class_sources, with_class
 from fastlin.io.filesystems.paths import OpenFile
+from fastlin.io.notes import ColumnsRead, Notes
 from fastlin.io.options import LABEL_PREFIX, Column, ModelReadOptions, ReadOptions, listed
 from fastlin.io.readers.cleaning import Cleaner
+from fastlin.io.readers.columns import different_names, warn_of_mixed_columns
 from fastlin.io.readers.documents import read_documents
-from fastlin.io.readers.formats import (
-    WITHOUT_COLUMNS,
-    check_one_text,
-    format_of,
-    is_document,
-    parse,
-)
+from fastlin.io.readers.formats import check_one_text, is_document, parse
 from fastlin.io.readers.labels.checks import LabelChecks
 from fastlin.io.sources import Paths, Source, find_sources
 from fastlin.io.streams import shown
@@ -39,7 +33,10 @@ __all__ = [
     "batches",
     "columns_read",
     "disk_size",
+    "hear",
+    "notes_of",
     "options_of",
+    "other_text_columns",
     "placed_batches",
     "read",
     "shards",
@@ -65,7 +62,7 @@ class Corpus:
         self._options = options
         self._label_type = label_type  # Settled by earlier files, if these are part of a corpus.
         self._was_read = False
-        self._columns: ColumnsRead | None = None
+        self._notes = Notes()
         self.rows = self.skipped = 0
         self.problems: list[str] = []
 
@@ -152,29 +149,27 @@ def options_of(corpus: Corpus) -> ReadOptions:
     return corpus._options
 
 
-def columns_read(corpus: Corpus) -> ColumnsRead:
-    """The text's and the label's columns, in the first file that has columns; else none.
+def notes_of(corpus: Corpus) -> Notes:
+    return corpus._notes
 
-    They are those of the latest reading. If there was none in this process, they are found as for
-    training, from the start of that file alone. A pipe is left unread.
-    """
-    if corpus._was_read:
-        return corpus._columns or ColumnsRead([], [])
-    found: list[ColumnsRead] = []
-    for source in corpus._sources:
-        request = Request(
-            corpus._options, labelled=source.label is None, columns=False, note_columns=found.append
-        )
-        if source.is_pipe() or is_document(source, request):
-            continue
-        if format_of(source, request) not in WITHOUT_COLUMNS:
-            with closing(parse(source, request)) as parts:
-                for _ in parts:
-                    if found:
-                        break
-        if found:
-            return found[0]
-    return ColumnsRead([], [])
+
+def hear(corpus: Corpus, parts: Iterable[Notes]) -> None:
+    """Take over the notes of its parts, which other processes read."""
+    corpus._notes = Notes.heard(parts)
+    warn_of_mixed_columns(corpus._notes, corpus._options)
+
+
+def columns_read(corpus: Corpus) -> ColumnsRead:
+    """The text's and the label's columns in the latest reading's first file that had columns."""
+    return next(iter(corpus._notes.columns), ColumnsRead([], []))
+
+
+def other_text_columns(corpus: Corpus) -> list[str]:
+    """The names that the text was found under in later files, if they differ from the first's."""
+    if listed(corpus._options.text):
+        return []
+    names = different_names([columns.text for columns in corpus._notes.columns])
+    return [name for name in names if name not in columns_read(corpus).text]
 
 
 def with_model_columns(corpus: Corpus, text_columns: Sequence[Column] | None) -> Corpus:
@@ -230,7 +225,7 @@ def batches(
     corpus._was_read = True
     corpus.rows = corpus.skipped = 0
     corpus.problems = []
-    corpus._columns = None
+    corpus._notes = Notes()
     found = _read(corpus, labelled, columns, numeric)
     consumed = 0
     # A thread that waits on a pipe can't be stopped, and would keep the process from ending.
@@ -270,8 +265,8 @@ def _read(
 ) -> Generator[_Cleaned, None, None]:
     options = corpus._options
     cleaner = Cleaner(options, pa.float64() if numeric else corpus._label_type)
-    checks = LabelChecks(options)
-    request = Request(options, labelled, columns, partial(_note_columns, corpus), numeric)
+    checks = LabelChecks(options, corpus._notes)
+    request = Request(options, labelled, columns, corpus._notes, numeric)
     for source, parts in _parsed(corpus._sources, request):
         file = shown(source.path)
         position = 0
@@ -288,6 +283,7 @@ def _read(
             position = parsed.position
             yield _Cleaned(batch, len(faults), problems, file, parsed)
     checks.warn()
+    warn_of_mixed_columns(request.notes, options)
 
 
 def _unshrunk(sources: Iterator[Source], sizes: dict[Source, int | None]) -> Iterator[Source]:
@@ -324,14 +320,3 @@ def _problems(parsed: Parsed, faults: Faults, file: str) -> list[str]:
         row = parsed.names[number] if parsed.names else f"{parsed.unit} {number}"
         problems.append(f"{file}, {row}: {faults[number]}")
     return problems
-
-
-def _note_columns(corpus: Corpus, columns: ColumnsRead) -> None:
-    """Keep the first file's. A summary names only those, so other labels must not go unsaid."""
-    first = corpus._columns = corpus._columns or columns
-    if listed(corpus._options.label) or not (first.label and columns.label):
-        return
-    earlier, later = first.label[0], columns.label[0]
-    if isinstance(earlier, str) and isinstance(later, str) and earlier.lower() != later.lower():
-        problem = f"labels are read from the column {earlier!r}, and in another file from {later!r}"
-        warnings.warn(f"{problem}; if they differ in kind, pass `label`", stacklevel=1)

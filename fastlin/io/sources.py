@@ -4,8 +4,9 @@ import errno
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import takewhile
 from pathlib import PurePath
 from typing import IO, Any, BinaryIO, NamedTuple
@@ -43,6 +44,7 @@ _NOT_SHARD = re.compile(
     r"|dataset_infos?\.json|.*\.(md|crc|md5|sha256|fastlin)|.*_\$folder\$",
     re.IGNORECASE,
 )
+_MARKDOWN = re.compile(r"(?!(README|LICEN[CS]E)\.md$).*\.md", re.IGNORECASE)
 
 
 class Source(NamedTuple):
@@ -112,6 +114,9 @@ class Source(NamedTuple):
         return (file for file in self.files() if "/" in file.relative)
 
 
+_InFolder = Callable[[Source], list[Source]]
+
+
 class Name(NamedTuple):
     stem: str
     format: str | None
@@ -138,17 +143,27 @@ def parse_name(path: str) -> Name:
 
 def find_sources(paths: Paths, format: str | None) -> list[Source]:
     """Expand folders and globs, in sorted order."""
+    return _named_apart(_expanded(paths, partial(_in_folder, format=format)))
+
+
+def find_class_files(paths: Paths, format: str | None) -> list[Source]:
+    """Subfolders hold more files of the one class. Each file is named from its own `root`."""
+    in_folder = partial(_in_folder, format=format) if format == "folders" else _in_class_folder
+    return _expanded(paths, in_folder)
+
+
+def _expanded(paths: Paths, in_folder: _InFolder) -> list[Source]:
     is_single = isinstance(paths, str | os.PathLike) or hasattr(paths, "read")
     given = [paths] if is_single else paths
     if not isinstance(given, Iterable) or isinstance(given, bytes):
         raise TypeError(f"expected a path or a list of paths, not {type(paths).__name__}")
-    sources = [source for path in given for source in _expand(as_path(path), format)]
+    sources = [source for path in given for source in _expand(as_path(path), in_folder)]
     if not sources:
         raise ValueError("there are no files to read: the list of paths is empty")
-    return _named_apart(sources)
+    return sources
 
 
-def _expand(path: str, format: str | None) -> Iterator[Source]:
+def _expand(path: str, in_folder: _InFolder) -> Iterator[Source]:
     if path == STDIN or isinstance(path, OpenFile):
         yield Source(path, "stdin" if path == STDIN else base_name(path))
         return
@@ -157,7 +172,7 @@ def _expand(path: str, format: str | None) -> Iterator[Source]:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), without_secrets(path))
     for match in matches:
         source = Source(match.path, base_name(match.path), listed=match.status)
-        yield from _in_folder(source, format) if source.is_folder() else [source]
+        yield from in_folder(source) if source.is_folder() else [source]
 
 
 def _in_folder(folder: Source, format: str | None) -> list[Source]:
@@ -174,6 +189,18 @@ def _in_folder(folder: Source, format: str | None) -> list[Source]:
     if has_documents:
         problem += "; if its folders are classes, pass `format='folders'`"
     raise FileNotFoundError(problem)
+
+
+def _in_class_folder(folder: Source) -> list[Source]:
+    """Beside shards, Markdown describes them. Among texts, it is one more."""
+    files = list(folder.files())
+    found = [file for file in files if not _NOT_SHARD.fullmatch(base_name(file.relative))]
+    if not any(parse_name(file.relative).format for file in found):
+        left_in = set(found)
+        found = [it for it in files if it in left_in or _MARKDOWN.fullmatch(base_name(it.relative))]
+    if not found:
+        raise FileNotFoundError(f"{shown(folder.path)}: the folder holds no files to read")
+    return found
 
 
 def _holds_classes(files: list[Source]) -> bool:

@@ -17,6 +17,7 @@ from fastlin.io.corpus import (
     columns_read,
     disk_size,
     options_of,
+    other_text_columns,
     shards,
     sources_of,
     with_model_columns,
@@ -62,6 +63,26 @@ def test_classes_at_urls(tmp_path):
 def test_the_lines_of_a_folders_files_on_request():
     saved("wiki/deep/1.txt", "one\ntwo\n")
     assert pairs(read({"a": "wiki"}, format="lines")) == [("one", "a"), ("two", "a")]
+
+
+def test_markdown_is_a_text_unless_it_stands_beside_shards():
+    for name in "wiki/1.txt", "wiki/2.md", "wiki/README.md", "notes/deep/3.MD", "crawl/NOTES.md":
+        saved(name, name)
+    saved("crawl/0.jsonl", '{"text": "row"}')
+    found = texts(read({"a": ["wiki", "notes"], "b": "crawl"}))
+    assert found == ["wiki/1.txt", "wiki/2.md", "notes/deep/3.MD", "row"]
+
+
+def test_a_class_on_standard_input_is_known_by_its_content(monkeypatch):
+    lines = io.BufferedReader(io.BytesIO(b'{"text": "one"}\n{"text": "two"}\n'))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(lines))
+    assert pairs(read({"a": "-"})) == [("one", "a"), ("two", "a")]
+
+
+@pytest.mark.parametrize("name", ["good", "nan", "-inf"])
+def test_a_regressors_groups_are_finite_numbers(name):
+    with pytest.raises(ValueError, match=f"a number for each group, not '{name}'"):
+        list(batches(read({name: saved("a.txt", "x")}), labelled=True, numeric=True))
 
 
 def test_small_files_share_a_batch():
@@ -113,7 +134,6 @@ def test_bad_classes(classes, message):
 )
 def test_the_columns_read(name, content, options, expected):
     corpus = read([saved("first.txt", "__label__1 x\n"), saved(name, content)], **options)
-    assert columns_read(corpus) == expected
     pairs(corpus)
     assert columns_read(corpus) == expected
     assert list(json.loads(json.dumps(columns_read(corpus)._asdict())).values()) == list(expected)
@@ -121,13 +141,17 @@ def test_the_columns_read(name, content, options, expected):
 
 def test_the_columns_of_parquet():
     pd.DataFrame({"body": ["x"], "x": [1], "lang": [0]}).to_parquet("a.parquet")
-    assert columns_read(read("a.parquet")) == (["body"], ["lang"])
-    assert columns_read(read("a.parquet", label=["x", 3])) == (["body"], ["x", "lang"])
+    for label, expected in (None, ["lang"]), (["x", 3], ["x", "lang"]):
+        pairs(corpus := read("a.parquet", label=label))
+        assert columns_read(corpus) == (["body"], expected)
 
 
-def test_only_the_start_of_one_file_is_read_to_find_its_columns():
-    corpus = read([saved("a.csv", "text,label\nx,y\nbad\n"), saved("b.parquet", "broken")])
-    assert columns_read(corpus) == (["text"], ["label"])
+def test_files_with_different_text_columns_are_named():
+    files = {"a": saved("a.csv", "id,Text\n1,x\n"), "b": saved("b.jsonl", '{"content": "y"}')}
+    pairs(corpus := read(files | {"c": saved("c.jsonl", '{"text": "z"}')}))
+    assert (columns_read(corpus).text, other_text_columns(corpus)) == (["Text"], ["content"])
+    with pytest.warns(UserWarning, match="texts are read from the column 'url', and in another"):
+        pairs(read(files | {"c": saved("c.jsonl", '{"id": 1, "url": "z"}')}))
 
 
 def test_files_with_different_label_columns_are_named():

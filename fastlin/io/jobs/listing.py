@@ -1,6 +1,8 @@
 """Writes chosen rows of a corpus, each with its file, its place there and its text."""
 
+import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,17 +12,19 @@ from fastlin.io.arrays import Ints
 from fastlin.io.batch import Batch
 from fastlin.io.corpus import Corpus, placed_batches, sources_of
 from fastlin.io.files import writing
-from fastlin.io.filesystems.paths import shown
-from fastlin.io.jobs.plan import named_format
+from fastlin.io.filesystems.paths import as_path, shown
+from fastlin.io.jobs.plan import named_format, refuse_inside_inputs
 from fastlin.io.writers.formats import write_rows
 from fastlin.io.writers.tables import Scored
 
 _BATCH_ROWS = 256  # Few enough that even long texts fit an Arrow column.
+_BREAKS_TSV = re.compile("[\t\r\n]")
 
 
 def check_listing(corpus: Corpus, output: str) -> None:
     """Fail before the work, not after it."""
     named_format(output)
+    refuse_inside_inputs(sources_of(corpus), [as_path(output)])
     if pipe := next((source for source in sources_of(corpus) if source.is_pipe()), None):
         raise ValueError(f"`mistakes` reads {shown(pipe.path)} twice; save it to a file first")
 
@@ -44,8 +48,10 @@ def write_listing(
 
     listed = [found[at] for at in np.argsort(order)]
     added = {name: pa.array(values) for name, values in columns.items()}
+    cells = chain(*listed, *columns.values())
+    quoted = any(isinstance(cell, str) and _BREAKS_TSV.search(cell) for cell in cells)
     with writing(output) as file:
-        write_rows(file, _as_batches(listed, added), named_format(output))
+        write_rows(file, _as_batches(listed, added), named_format(output, quoted))
 
 
 def _as_batches(

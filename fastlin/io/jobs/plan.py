@@ -12,6 +12,7 @@ from fastlin.io.filesystems import filesystem_of
 from fastlin.io.filesystems.paths import is_url, shown
 from fastlin.io.jobs.fraction import Cutoff
 from fastlin.io.jobs.records import Record, record_for
+from fastlin.io.notes import Notes
 from fastlin.io.options import OUTPUT_FORMATS, WriteOptions
 from fastlin.io.readers.formats import format_of
 from fastlin.io.sources import Source, parse_name
@@ -76,7 +77,7 @@ def _file_job(corpus: Corpus, output: str, options: WriteOptions) -> Job:
     return Job(corpus, path, output_format, [source.size() for source in sources_of(corpus)])
 
 
-def named_format(output: str) -> OutputFormat:
+def named_format(output: str, quoted: bool = False) -> OutputFormat:
     """How to write a table that has no input to take after, by its name alone."""
     name = parse_name(output)
     if name.format not in OUTPUT_FORMATS or (name.format == "parquet" and name.compression):
@@ -85,7 +86,7 @@ def named_format(output: str) -> OutputFormat:
         name=str(name.format),
         codec=CODECS.get(name.compression.lower()),
         options=WriteOptions(),
-        quoted=False,
+        quoted=quoted,
         fixed_columns=True,
         spill_folder=None,
         input_name="the input",
@@ -117,7 +118,7 @@ def _shard_name(input_name: str, format: str) -> str:
 
 
 def _input_format(corpus: Corpus) -> str | None:
-    request = Request(options_of(corpus), labelled=False, columns=True)
+    request = Request(options_of(corpus), labelled=False, columns=True, notes=Notes())
     return format_of(sources_of(corpus)[0], request)
 
 
@@ -143,23 +144,29 @@ def _output_format(
 
 def _refuse_overlap(sources: list[Source], jobs: list[Job]) -> None:
     inputs = {source.filesystem.identity(source.path) for source in sources} - {None}
-    roots = {source.root for source in sources if source.root}
-    input_folders = {filesystem_of(root).resolve(root) for root in roots}
     writers: dict[tuple[str, ...], Job] = {}
     for job in jobs:
         filesystem = filesystem_of(job.path)
         parts = filesystem.resolve(job.path)
         if filesystem.identity(job.path) in inputs:
             raise ValueError(f"{shown(job.path)} is an input; choose another output")
-        if any(parts[:depth] in input_folders for depth in range(len(parts))):
-            raise ValueError(
-                f"{shown(job.path)} is inside an input folder, where the next run would read it; "
-                "choose an output outside it"
-            )
         if parts in writers:
             names = f"{writers[parts].format.input_name} and {job.format.input_name}"
             raise ValueError(f"{names} would both be written to {shown(job.path)}; pass only one")
         writers[parts] = job
+    refuse_inside_inputs(sources, [job.path for job in jobs])
+
+
+def refuse_inside_inputs(sources: list[Source], outputs: list[str]) -> None:
+    roots = {source.root for source in sources if source.root}
+    input_folders = {filesystem_of(root).resolve(root) for root in roots}
+    for output in outputs:
+        parts = filesystem_of(output).resolve(output)
+        if any(parts[:depth] in input_folders for depth in range(len(parts))):
+            raise ValueError(
+                f"{shown(output)} is inside an input folder, where the next run would read it; "
+                "choose an output outside it"
+            )
 
 
 def prepare_outputs(jobs: Sequence[Job]) -> None:

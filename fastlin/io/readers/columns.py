@@ -1,12 +1,12 @@
 """Which columns hold the text and the label."""
 
 import re
-import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastlin.io.batch import ColumnsRead, Request
-from fastlin.io.options import Column, listed, model_columns
+from fastlin.io.batch import Request
+from fastlin.io.notes import ColumnsRead, Notes
+from fastlin.io.options import Column, ReadOptions, listed, model_columns
 
 # The names of the first set win over those of the second.
 _TEXT_NAMES = (
@@ -135,8 +135,8 @@ def choose_columns(
     choice = _completed(asked, names, request, file)
     read = ColumnsRead(identify(choice.texts, header), identify(choice.labels, header))
     if not as_trained and _differs(recorded, read.text, header):
-        warn_of_other_text(recorded, f"column {read.text[0]!r}")
-    request.note_columns(read)
+        warn_of_other_text(request, f"column {read.text[0]!r}")
+    request.notes.add_columns(read)
     return choice
 
 
@@ -189,11 +189,36 @@ def _differs(recorded: Sequence[Column], read: list[Column], header: Sequence[st
     return isinstance(read[0], int) and read[0] != recorded[0] <= len(header)
 
 
-def warn_of_other_text(recorded: Sequence[Column], instead: str) -> None:
+def warn_of_other_text(request: Request, instead: str) -> None:
     """The message names no file, so that Python shows it once for a thousand shards."""
+    recorded = model_columns(request.options)
     columns = "column" if len(recorded) == 1 else "columns"
-    warnings.warn(
+    request.notes.warn(
         f"the model was trained on the text in {columns} {', '.join(map(repr, recorded))}, which "
-        f"an input lacks, so its text is read from {instead}; pass `text` to choose",
-        stacklevel=1,
+        f"an input lacks, so its text is read from {instead}; pass `text` to choose"
     )
+
+
+def different_names(choices: Sequence[Sequence[Column]]) -> list[str]:
+    """The names of the columns that were found in several files, each in its first spelling."""
+    names: dict[str, str] = {}
+    for columns in choices:
+        if len(columns) == 1 and isinstance(columns[0], str):
+            names.setdefault(_key(columns[0]), columns[0])
+    return list(names.values())
+
+
+def warn_of_mixed_columns(notes: Notes, options: ReadOptions) -> None:
+    """Texts go by many usual names. Labels under another name may be of another kind."""
+    labels = different_names([columns.label for columns in notes.columns])
+    if len(labels) > 1 and not listed(options.label):
+        notes.warn(f"labels are {_read_from(labels)}; if they differ in kind, pass `label`")
+    texts = different_names([columns.text for columns in notes.columns])
+    texts.sort(key=is_text_name)
+    is_chosen = listed(options.text) or model_columns(options)
+    if len(texts) > 1 and not is_text_name(texts[0]) and not is_chosen:
+        notes.warn(f"texts are {_read_from(texts)}; if they differ in kind, pass `text`")
+
+
+def _read_from(names: Sequence[str]) -> str:
+    return f"read from the column {names[0]!r}, and in another file from {names[1]!r}"

@@ -16,8 +16,6 @@ from fastlin.io.readers.tables.excel import read_excel
 from fastlin.io.sources import Source, parse_name
 from fastlin.io.streams import STDIN, Stream, open_stream, shown
 
-WITHOUT_COLUMNS = ("fasttext", "lines", "folders", "libsvm")
-
 # Each takes the stream, and its first lines to learn a layout from.
 _STREAM_READERS: dict[str, Callable[[Stream, bytes, Request], Iterator[Parsed]]] = {
     "csv": read_csv,
@@ -35,7 +33,7 @@ def named_format(source: Source, request: Request) -> str | None:
     """The format, if it is known without reading the file as text."""
     options = request.options
     if source.path == STDIN:
-        plain = not request.labelled and not listed(options.label)
+        plain = not request.labelled and not listed(options.label) and source.label is None
         return options.format or ("lines" if plain else None)
     if source.is_folder():
         return "folders"
@@ -95,8 +93,8 @@ def parse(source: Source, request: Request) -> Generator[Parsed, None, None]:
 
 def check_one_text(request: Request, whence: str) -> None:
     """A format without columns stands in for one column of a model's, but not for several."""
-    if len(recorded := model_columns(request.options)) > 1:
-        warn_of_other_text(recorded, whence)
+    if len(model_columns(request.options)) > 1:
+        warn_of_other_text(request, whence)
 
 
 def _read_parquet(source: Source, request: Request) -> Iterator[Parsed]:

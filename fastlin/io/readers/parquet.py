@@ -1,7 +1,6 @@
 """Parquet."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -84,7 +83,7 @@ def _partition(path: str, stored: list[str], request: Request) -> dict[str, str 
                 return {key: None if value == _NULL_PARTITION else value}
             if request.labelled is not False:
                 doubt = f"labels are read from the column {rival!r}, not from the {key}= folders"
-                warnings.warn(f"{doubt}; pass `label` to choose", stacklevel=1)
+                request.notes.warn(f"{doubt}; pass `label` to choose")
     return {}
 
 

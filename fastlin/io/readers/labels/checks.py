@@ -1,7 +1,6 @@
 """Warnings of labels that were read as written, but probably not as meant."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Collection
 
@@ -9,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastlin.io.batch import Parsed
+from fastlin.io.notes import Notes
 from fastlin.io.options import ReadOptions
 from fastlin.io.readers.advice import conversion, literal
 from fastlin.io.readers.labels.cells import is_written_list
@@ -23,8 +23,9 @@ _PUNCTUATION = re.compile(r"[,;|:\"\s\uff0c\uff1a\uff1b\u3001]")
 class LabelChecks:
     """Gathers the different labels of a reading, and warns at most once."""
 
-    def __init__(self, options: ReadOptions) -> None:
+    def __init__(self, options: ReadOptions, notes: Notes) -> None:
         self._options = options
+        self._notes = notes
         self._files: dict[str, str] = {}  # For each label, the first file that had it.
         self._prefixed: set[str] = set()  # Those of fastText's format.
         self._prefixed_rows = 0
@@ -54,7 +55,7 @@ class LabelChecks:
     def warn(self) -> None:
         if not self._done and (message := self._run_together() or self._joined() or self._stuck()):
             self._done = True
-            warnings.warn(message, stacklevel=1)
+            self._notes.warn(message)
 
     def _about(self, label: str) -> str:
         return f"{self._files[label]}: the label {label[:60]!r}"

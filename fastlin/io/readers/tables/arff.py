@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from fastlin.io import arrays
-from fastlin.io.batch import Batch, ColumnsRead, Faults, Parsed, Request, lines_of, nonblank
+from fastlin.io.batch import Batch, Faults, Parsed, Request, lines_of, nonblank
+from fastlin.io.notes import ColumnsRead
 from fastlin.io.options import listed, model_columns
 from fastlin.io.readers.columns import choose_columns, identify, locate, usual_label
 from fastlin.io.readers.labels.cells import side_by_side
@@ -107,7 +108,7 @@ class _Table:
             self._layout = Layout(names, line, len(names), choice)
         else:
             self._labels = [locate(it, names, "label", file) for it in listed(options.label)]
-            request.note_columns(ColumnsRead([], identify(self._labels, names)))
+            request.notes.add_columns(ColumnsRead([], identify(self._labels, names)))
 
     def row(self, line: str) -> _Row:
         width = len(self._names)

@@ -1,6 +1,5 @@
 """A sheet of an Excel workbook, read by calamine and laid out as CSV would be."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO
@@ -21,7 +20,7 @@ _BATCH_ROWS = 2**12  # A cell holds at most 32,767 characters, so a column stays
 def read_excel(source: Source, request: Request) -> Iterator[Parsed]:
     name = shown(source.path)
     with source.open() as file:
-        rows = [list(map(_as_text, row)) for row in _cells(file, request.options.sheet, name)]
+        rows = [list(map(_as_text, row)) for row in _cells(file, request, name)]
     numbers = [number for number, row in enumerate(rows, 1) if any(_trimmed(row))]
     if not numbers:
         return
@@ -43,26 +42,26 @@ def _column(rows: list[Row], column: int) -> pa.Array:
     return arrays.from_bytes([row[column].encode() for row in rows])
 
 
-def _cells(file: BinaryIO, sheet: str | int | None, name: str) -> list[list[Any]]:
+def _cells(file: BinaryIO, request: Request, name: str) -> list[list[Any]]:
     try:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError:
         raise ImportError(f"{name}: to read Excel, pip install 'fastlin[excel]'") from None
     try:
         with CalamineWorkbook.from_filelike(file) as workbook:
-            chosen = _choose_sheet(workbook, sheet, name)
+            chosen = _choose_sheet(workbook, request, name)
             return workbook.get_sheet_by_name(chosen).to_python(skip_empty_area=False)
     except CalamineError as error:
         problem = f"the file is cut off, damaged, locked or not a workbook ({error})"
         raise OSError(f"{name}: {problem}; save it again, or check `format`") from None
 
 
-def _choose_sheet(workbook: Any, sheet: str | int | None, file: str) -> str:
+def _choose_sheet(workbook: Any, request: Request, file: str) -> str:
     """The sheet asked for, by name or by number from 1; else the first that shows any cells."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     names: list[str] = workbook.sheet_names
-    if sheet is not None:
+    if (sheet := request.options.sheet) is not None:
         if isinstance(sheet, int) and sheet <= len(names):
             return names[sheet - 1]
         for name in names:
@@ -77,7 +76,7 @@ def _choose_sheet(workbook: Any, sheet: str | int | None, file: str) -> str:
     ]
     if len(filled) > 1:
         problem = f"of the sheets {filled}, only {filled[0]!r} is read"
-        warnings.warn(f"{file}: {problem}; pass `sheet={filled[1]!r}` for another", stacklevel=1)
+        request.notes.warn(f"{file}: {problem}; pass `sheet={filled[1]!r}` for another")
     return (filled or names)[0]
 
 

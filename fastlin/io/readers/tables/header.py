@@ -1,7 +1,6 @@
 """Whether a table has a header, and where: titles may stand above it."""
 
 import re
-import warnings
 from collections import Counter
 from enum import Enum, auto
 from statistics import mean
@@ -169,9 +168,9 @@ def _warn_if_doubtful(sample: Sample, request: Request, file: str) -> None:
     verdict = _judge(first, body, request)
     start = f"{file}, line {sample.lines[0]}: {first[:10]} is taken"
     if verdict is _Verdict.LIKELY_HEADER:
-        warnings.warn(f"{start} for the header; if it is a row, pass `header=False`", stacklevel=1)
+        request.notes.warn(f"{start} for the header; if it is a row, pass `header=False`")
     elif verdict is _Verdict.LIKELY_DATA:
-        warnings.warn(f"{start} for a row; if it is the header, pass `header=True`", stacklevel=1)
+        request.notes.warn(f"{start} for a row; if it is the header, pass `header=True`")
 
 
 def _has_unusual_header(sample: Sample, request: Request, file: str) -> bool:
