@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,8 @@ def _fasttext_file(labels: int, loss: int) -> bytes:
 def tiny_models(folder: Path) -> Iterator[Model]:
     for labels in _TWO_CLASSES, THREE_CLASSES, _TAGS:
         yield from _trained(TextClassifier, labels, folder)
+    for labels in THREE_CLASSES, _TAGS:
+        yield from _trained(partial(TextClassifier, weights="sparse"), labels, folder)
     yield from _trained(TextRegressor, THREE_CLASSES, folder)
     # With 20 classes, there are too many to fold the two matrices into one.
     for classes, loss in product([2, 3, 20], [_SOFTMAX, _HIERARCHICAL_SOFTMAX]):

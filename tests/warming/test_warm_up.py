@@ -14,7 +14,7 @@ from pathlib import Path
 import fasttext_models
 import pytest
 import workload
-from corpora import ROOT, topics
+from corpora import ROOT, tagged, topics
 
 import fastlin
 from fastlin.model import file
@@ -45,11 +45,15 @@ def models(tmp_path_factory):
     fastlin.load(fasttext_models.model_file("hs")).save(folder / "converted")
     texts, labels = topics(200, 8)
     fastlin.TextClassifier(char_ngram_range=(2, 3)).fit(texts, labels).save(folder / "characters")
+    for name, data in ("sparse", (texts, labels)), ("sparse tags", tagged(200)):
+        fastlin.TextClassifier(weights="sparse").fit(*data).save(folder / name)
+    fastlin.load(folder / "sparse").compress().save(folder / "compressed sparse")
     fastlin.TextRegressor().fit(texts, list(map(len, texts))).save(folder / "regressor")
     fastlin.load(folder / "regressor").compress().save(folder / "compressed regressor")
     rows = tmp_path_factory.mktemp("rows") / "rows.svm"
     rows.write_text("".join(f"{row % 3} {row + 1}:1\n" for row in range(20)))
     workload.command("train", rows, "-o", folder / "matrix")
+    workload.command("train", rows, "-o", folder / "sparse matrix", "--weights", "sparse")
     return folder
 
 

@@ -105,6 +105,8 @@ def train():
         fastlin.TextClassifier().fit(texts, labels)
         rows = write_jsonl(Path("train.jsonl"), texts, labels)
         command("train", rows, "-o", "trained")
+    # The default takes sparse weights for a corpus that is too large for a test.
+    command("train", write_jsonl(rows, *topics(3000, 300)), "-o", "trained", "--weights", "sparse")
     command("train", write_jsonl(rows, *rated()), "-o", "trained", "--regress")
     command(
         "train", write_jsonl(rows, *topics(3000, length=200)), "-o", "trained", "--memory", "1MB"
