@@ -8,11 +8,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fastlin.estimators.distilling import distil
     from fastlin.estimators.hasher import TextHasher
     from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
     from fastlin.estimators.regressor import TextRegressor
     from fastlin.estimators.text import TextClassifier
     from fastlin.estimators.tuning import tune
+    from fastlin.features.vectors.vectors import Vectors
     from fastlin.io.corpus import read
     from fastlin.model.model import Model, load
     from fastlin.model.scorer import Scorer
@@ -28,6 +30,8 @@ __all__ = [
     "TextClassifier",
     "TextHasher",
     "TextRegressor",
+    "Vectors",
+    "distil",
     "load",
     "read",
     "tune",
@@ -43,6 +47,8 @@ _HOMES = {
     "TextClassifier": "estimators.text",
     "TextHasher": "estimators.hasher",
     "TextRegressor": "estimators.regressor",
+    "Vectors": "features.vectors.vectors",
+    "distil": "estimators.distilling",
     "load": "model.model",
     "read": "io.corpus",
     "tune": "estimators.tuning",

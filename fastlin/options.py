@@ -73,12 +73,20 @@ _BYTES = Allowed(
     "a size of 1MB or more, such as '256MB'",
     lambda v: bool(_SIZE.fullmatch(str(v))) and parse_size(v) >= 10**6,
 )
+_PATH = Allowed("a path", lambda v: isinstance(v, str | PathLike))
+_VECTORS = Allowed("Vectors", lambda v: any(it.__name__ == "Vectors" for it in type(v).__mro__))
 _SEED = whole_number(0) | NONE | Allowed("a RandomState", lambda v: hasattr(v, "randint"))
 
 
 def option(default: Any, allowed: Allowed, help: str, *, stored: bool = True) -> Any:
     """Declare an option. One that isn't `stored` is left out of model files."""
     return field(default=default, metadata={"allowed": allowed, "help": help, "stored": stored})
+
+
+def _same_as(kind: Any, name: str) -> Any:
+    """Declare again an option of another class."""
+    declared = next(each for each in fields(kind) if each.name == name)
+    return field(default=declared.default, metadata=declared.metadata)
 
 
 def _n_jobs() -> Any:
@@ -128,16 +136,42 @@ class TextOptions(HashOptions):
         "Keep a weight for every feature and class, or only the few that matter.",
         stored=False,
     )
+    vectors: Any = option(
+        None, _VECTORS | _PATH | NONE, "Word vectors to fold into the weights.", stored=False
+    )
     memory: int | str | None = option(
         None, _BYTES | NONE, "Memory for hashed rows, beyond which they go to disk.", stored=False
     )
     spill_folder: str | PathLike[str] | None = option(
         None,
-        Allowed("a path", lambda v: isinstance(v, str | PathLike)) | NONE,
+        _PATH | NONE,
         "Where rows go beyond memory; the temporary folder by default.",
         stored=False,
     )
     verbose: bool = _verbose()
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class WordOptions:
+    """Which words get vectors."""
+
+    max_words: int = option(50_000, whole_number(1), "Keep this many of the most frequent words.")
+    tokenizer: str = _same_as(HashOptions, "tokenizer")
+    lowercase: bool = _same_as(HashOptions, "lowercase")
+    verbose: bool = _verbose()
+
+    def hashing(self, n_jobs: int | None = None) -> HashOptions:
+        return HashOptions(tokenizer=self.tokenizer, lowercase=self.lowercase, n_jobs=n_jobs)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LsaOptions(WordOptions):
+    """How vectors are learned from text."""
+
+    dimensions: int = option(100, whole_number(1, 2000), "Numbers in each vector.")
+    memory: int | str | None = _same_as(TextOptions, "memory")
+    spill_folder: str | PathLike[str] | None = _same_as(TextOptions, "spill_folder")
+    n_jobs: int | None = _n_jobs()
 
 
 @dataclass(eq=False, repr=False)
@@ -185,20 +219,15 @@ class RidgeOptions(LinearOptions):
     loss: str = option("squared_error", one_of("squared_error"), "The loss.")
 
 
-def _linear(name: str) -> Any:
-    declared = next(each for each in fields(LinearOptions) if each.name == name)
-    return field(default=declared.default, metadata=declared.metadata)
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
 class RegressorOptions:
     """Those of `RidgeOptions` that users may set."""
 
-    C: float = _linear("C")
-    solver: str = _linear("solver")
-    max_iter: int | None = _linear("max_iter")
-    tol: float | None = _linear("tol")
-    random_state: int | None = _linear("random_state")
+    C: float = _same_as(LinearOptions, "C")
+    solver: str = _same_as(LinearOptions, "solver")
+    max_iter: int | None = _same_as(LinearOptions, "max_iter")
+    tol: float | None = _same_as(LinearOptions, "tol")
+    random_state: int | None = _same_as(LinearOptions, "random_state")
 
 
 @dataclass(eq=False, repr=False)

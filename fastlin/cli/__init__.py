@@ -16,6 +16,7 @@ from fastlin.cli.look import explain, info
 from fastlin.cli.output import say
 from fastlin.cli.score import predict
 from fastlin.cli.stdio import discard, set_up_stdio
+from fastlin.cli.transfer import distil, vectors
 from fastlin.cli.validate import cv, measure
 from fastlin.cli.warm import warm_up
 
@@ -25,7 +26,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in train, measure, cv, predict, explain, tune, compress, convert, info, warm_up:
+for _command in (
+    train, measure, cv, predict, explain, tune, vectors, distil, compress, convert, info, warm_up
+):  # fmt: skip
     app.command("test" if _command is measure else None)(_command)
 
 

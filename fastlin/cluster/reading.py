@@ -35,6 +35,8 @@ class _Hashed(NamedTuple):
 
 
 def read(tasks: Tasks, builder: DatasetBuilder, examples: Examples) -> Dataset | None:
+    if builder.vectors is not None:
+        raise ValueError("a cluster can't train with `vectors`; train on one machine, or drop them")
     options = builder.options
     memory = parse_size(options.memory) if options.memory else tasks.thread_memory()
     size = min(_BLOCK_BYTES, (memory or parts.UNLIMITED) // _BLOCKS_IN_MEMORY)

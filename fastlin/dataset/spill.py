@@ -3,6 +3,7 @@
 Beyond it two buffers take turns: one is filled while the other is sorted and written.
 """
 
+import os
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -18,8 +19,11 @@ from fastlin.dataset.store import BlockStore, InMemory
 from fastlin.kernels.learning.fingerprints import fingerprint_rows
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block, Csr
+from fastlin.machine import usable_memory
+from fastlin.options import parse_size
 from fastlin.threads import executor
 
+_USUAL_BUDGET = 2 * 10**9  # For hashed rows, in bytes.
 _BUFFER_BYTES = 2**26  # At most, of each of the two.
 _SLACK_BYTES = 2**25  # By which the last rows may pass the budget; and the most that a block takes.
 _BUFFER_PAGES = 4 * PAGES
@@ -35,6 +39,11 @@ class _Forecast(NamedTuple):
     share_read: float
 
 
+def memory_budget(memory: int | str | None) -> int:
+    """What the option comes to, in bytes."""
+    return parse_size(memory) if memory else min(_USUAL_BUDGET, usable_memory() // 4)
+
+
 def _new_buffer(size: int, expected_rows: int = 2**40) -> CsrBuilder:
     return CsrBuilder(expected_rows, min(size // bytes_held(1, 0, 0) + 2**20, 2**30))
 
@@ -48,13 +57,18 @@ class Collector:
         *,
         folder: Folder = None,
         expected_rows: int = 0,
+        added_entries: int = 0,
         salt: int = 0,
         n_jobs: int | None = 1,
     ) -> None:
+        """In training, each row will have `added_entries` beside its own."""
+        if folder is not None and not os.path.isdir(folder):
+            raise NotADirectoryError(f"the spill folder {folder} is not a folder")
         self.rows = 0
         self.labelled = 0
         self._budget = budget
         self._folder = folder
+        self._added_entries = added_entries
         self._salt = salt
         self._n_jobs = n_jobs
         self._buffer_bytes = min(budget // 2 + 1, _BUFFER_BYTES)
@@ -109,11 +123,14 @@ class Collector:
             census = self._spill()
             self._wait_for_writers()
         pages = np.concatenate(self._pages)
-        size = bytes_held(int(pages["entries"].sum()), self.rows, self._forecast.row_numbers)
+        entries = int(pages["entries"].sum()) + self.rows * self._added_entries
+        size = bytes_held(entries, self.rows, self._forecast.row_numbers)
         return OnDisk.of(self._files, pages, census, self._n_jobs, size // _SLACK_BYTES)
 
     def size(self) -> int:
-        return bytes_held(self._buffer.entries, self._buffer.rows, self._forecast.row_numbers)
+        rows = self._buffer.rows
+        entries = self._buffer.entries + rows * self._added_entries
+        return bytes_held(entries, rows, self._forecast.row_numbers)
 
     def _outgrows_budget(self) -> bool:
         """Already, or by so much in the end that it is no use to fill the budget first."""

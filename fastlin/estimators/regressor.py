@@ -14,7 +14,7 @@ from fastlin.kernels.numbers import Array
 from fastlin.model.model import Model, load, predictor_of
 from fastlin.options import RegressorOptions, RidgeOptions, TextOptions, checked
 from fastlin.training.builder import Examples
-from fastlin.training.checkpoint import trainable_state
+from fastlin.training.checkpoint import trainable_state, vector_strength
 from fastlin.training.state import Settings
 
 if TYPE_CHECKING:
@@ -81,6 +81,11 @@ class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
     def model_(self) -> Model:
         """The model as it is now. Learning on doesn't change it."""
         return self._fitted()
+
+    @property
+    def vector_strength_(self) -> float:
+        """How much `vectors` counted against the n-grams; 0 if they didn't help, or were none."""
+        return vector_strength(trainable_state(predictor_of(self._fitted())))
 
     @aliases(X="texts")
     def predict(self, texts: Any) -> Array:

@@ -18,7 +18,7 @@ from fastlin.options import (
     learner_name,
 )
 from fastlin.training.builder import Examples
-from fastlin.training.checkpoint import trainable_state
+from fastlin.training.checkpoint import trainable_state, vector_strength
 from fastlin.training.state import Settings
 
 if TYPE_CHECKING:
@@ -118,6 +118,11 @@ class TextClassifier(TextOptions, Classifier):
     def model_(self) -> Model:
         """The model as it is now. Learning on doesn't change it."""
         return self._fitted()
+
+    @property
+    def vector_strength_(self) -> float:
+        """How much `vectors` counted against the n-grams; 0 if they didn't help, or were none."""
+        return vector_strength(trainable_state(predictor_of(self._fitted())))
 
     @aliases(X="texts")
     def predict(self, texts: Any, *, threshold: float | None = None) -> Any:

@@ -50,6 +50,14 @@ def most_entries(hashing: Hashing, size: int, rows: int = 1) -> int:
     return (size + 2 * rows) * (words + 2 * characters)
 
 
+def ngrams_per_word(options: HashOptions) -> int:
+    """About how many features a text has for each word, if that has five letters."""
+    hashing = settings(options)
+    word_lengths = hashing.word_high - hashing.word_low + 1
+    character_lengths = hashing.char_high - hashing.char_low + 1
+    return word_lengths + 5 * character_lengths
+
+
 class Workspace:
     """Buffers for one task at a time. Fresh pages cost as much as hashing, so idle ones are kept.
 

@@ -22,14 +22,14 @@ class Spelling:
         self._folded = space.scratch.bytes[1, : self._spans.max(initial=0)].tobytes()
         space.release()
 
-    def _token(self, k: int) -> str:
+    def token(self, k: int) -> str:
         if not 0 <= k < self._spans.shape[1]:
             return "<s>" if k < 0 else "</s>"
         return self._folded[self._spans[0, k] : self._spans[1, k]].decode("utf-8", "surrogatepass")
 
     @cached_property
     def tokens(self) -> list[str]:
-        return [self._token(k) for k in range(self._spans.shape[1])]
+        return [self.token(k) for k in range(self._spans.shape[1])]
 
     def ngram(self, at: int) -> tuple[str, range]:
         """The n-gram of `buckets[at]`, and the tokens that it covers."""
@@ -41,7 +41,7 @@ class Spelling:
             if at < many:
                 covered = range(first + at, first + at + n)
                 inside = range(max(covered.start, 0), min(covered.stop, count))
-                return " ".join(map(self._token, covered)), inside
+                return " ".join(map(self.token, covered)), inside
             at -= many
         for n, ends in self._character_ends.items():
             if at < ends[-1]:

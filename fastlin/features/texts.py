@@ -1,5 +1,6 @@
 """Texts in any container, cut into chunks of UTF-8 that a thread can take."""
 
+import ctypes
 from collections.abc import Iterable, Iterator, Mapping, Set
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
@@ -35,6 +36,12 @@ class Chunk(NamedTuple):
 
     def encode(self) -> Utf8:
         return self.texts if isinstance(self.texts, Utf8) else locate(self.texts)
+
+    def strings(self) -> list[str]:
+        if not isinstance(self.texts, Utf8):
+            return self.texts
+        spans = zip(self.texts.addresses.tolist(), self.texts.sizes.tolist(), strict=True)
+        return [ctypes.string_at(address, size).decode() for address, size in spans]
 
 
 def locate(strings: list[Any], errors: str = "surrogatepass") -> Utf8:

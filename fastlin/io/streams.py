@@ -127,6 +127,14 @@ class Stream:
             stop = end_of_lines if end_of_lines and not is_whole_file else len(seen)
         return seen[:stop].removeprefix(codecs.BOM_UTF8).removesuffix(b"\n") + b"\n"
 
+    def peek(self) -> bytes:
+        """The first bytes, for a format that may not be text. They are still to come."""
+        return self._peek()[0]
+
+    def chunks(self) -> Iterator[bytes]:
+        """The bytes as they are, in place of pieces."""
+        return self._chunks
+
     def _peek(self) -> tuple[bytes, bool]:
         """`HEAD_BYTES` and on to a line break, and whether the file ended before that."""
         chunks = []

@@ -1,6 +1,5 @@
 """Reads examples once, from memory or from files, into a dataset of counts."""
 
-import os
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,10 +13,11 @@ from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.labels import Classes, Coded, check_weights, code_labels, paired
 from fastlin.dataset.matrices import checked_rows, matrix_slices
 from fastlin.dataset.sizes import ClassSizes
-from fastlin.dataset.spill import Collector
+from fastlin.dataset.spill import Collector, memory_budget
 from fastlin.dataset.targets import Moments, as_labels, check_targets
 from fastlin.features.hashing import hashed
 from fastlin.features.texts import Chunk, check_column, chunks
+from fastlin.features.vectors.vectors import Vectors
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.io.corpus import Batch, Corpus, batches, disk_size
 from fastlin.kernels.numbers import Array
@@ -28,7 +28,6 @@ from fastlin.options import MAX_FEATURES, TextOptions, parse_size
 from fastlin.solvers.shortlist import ROW_NUMBERS
 from fastlin.training.sparse.choice import DENSE, WeightsChoice
 
-_USUAL_BUDGET = 2 * 10**9  # For hashed rows, in bytes.
 _SMALL_WEIGHTS = 64 * 10**6  # Bytes that any budget allows.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
 
@@ -62,11 +61,17 @@ def check_room(options: TextOptions, features: int, layout: Layout, choice: Weig
         )
 
 
-def row_budget(options: TextOptions) -> int:
-    """The bytes that hashed rows may take."""
-    if options.memory:
-        return parse_size(options.memory)
-    return min(_USUAL_BUDGET, usable_memory() // 4)
+def new_collector(
+    options: TextOptions, salt: int, vectors: Vectors | None, expected_rows: int = 0
+) -> Collector:
+    return Collector(
+        memory_budget(options.memory),
+        folder=options.spill_folder,
+        expected_rows=expected_rows,
+        added_entries=0 if vectors is None else vectors.matrix.shape[1],
+        salt=salt,
+        n_jobs=options.n_jobs,
+    )
 
 
 class DatasetBuilder:
@@ -82,6 +87,7 @@ class DatasetBuilder:
         nonnegative: bool = False,
         in_order: bool = False,
         choice: WeightsChoice = DENSE,
+        vectors: Vectors | None = None,
     ) -> None:
         """`salt` is for the rows' fingerprints. With `numeric` set, the labels are targets."""
         self.options = options
@@ -90,6 +96,7 @@ class DatasetBuilder:
         self.numeric = numeric
         self.choice = choice
         self.sparse = False
+        self.vectors = vectors
         self._nonnegative = nonnegative
         self._in_order = in_order
         self.vocabulary = Vocabulary(1)
@@ -101,9 +108,6 @@ class DatasetBuilder:
 
     def build(self, examples: Examples) -> Dataset | None:
         """None if there are no rows."""
-        folder = self.options.spill_folder
-        if folder is not None and not os.path.isdir(folder):
-            raise NotADirectoryError(f"the spill folder {folder} is not a folder")
         if isinstance(examples.data, Corpus):
             collector = self._read_corpus(examples)
         else:
@@ -131,15 +135,9 @@ class DatasetBuilder:
         return min(ROW_NUMBERS, 4 * classes) if sparse else classes
 
     def _collector(self, expected_rows: int = 0) -> Collector:
-        options = self.options
-        budget = 2**40 if self.matrix else row_budget(options)  # A matrix is in memory already.
-        return Collector(
-            budget,
-            folder=options.spill_folder,
-            expected_rows=expected_rows,
-            salt=self.salt,
-            n_jobs=options.n_jobs,
-        )
+        if self.matrix:  # It is in memory already.
+            return Collector(2**40, expected_rows=expected_rows, salt=self.salt)
+        return new_collector(self.options, self.salt, self.vectors, expected_rows)
 
     def _read_corpus(self, examples: Examples) -> Collector:
         if examples.labels is not None or examples.weights is not None:

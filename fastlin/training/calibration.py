@@ -15,6 +15,7 @@ STREAM_SHARE = 0.1  # Of a batch's rows, which are held out when a model learns 
 # foreign text the class shares, and moved accuracy by under 0.1 points.
 _FAMILIAR = 0.4
 _CROWDED = 0.45  # Of the buckets.
+_CHANCE_MISTAKES = 1  # So many more held-out rows may be wrong and mean nothing.
 
 
 class HeldOut(NamedTuple):
@@ -22,6 +23,7 @@ class HeldOut(NamedTuple):
     truth: Array  # bool, rows x classes
     weights: Array
     familiarity: Array  # Only of the rows that are texts with any feature.
+    targets: Array = np.zeros(0, np.float32)  # Only of a regressor's rows.
 
     @classmethod
     def joined(cls, parts: Iterable["HeldOut"]) -> "HeldOut":
@@ -50,6 +52,33 @@ def calibrate(held: HeldOut, layout: Layout, occupancy: float) -> Calibration:
     slope, offset = _platt(z, held.truth, weights)
     calibration = calibration._replace(slope=slope / deviation, offset=offset)
     return calibration._replace(threshold=best_threshold(calibration, held, layout))
+
+
+def improves(held: HeldOut, best: HeldOut, plain: HeldOut, layout: Layout) -> bool:
+    """Whether a model beats the best so far on the same rows, and errs no more than a plain one.
+
+    The squared error moves with every row, so few rows can tell two models apart. But it can fall
+    while accuracy does too.
+    """
+    if len(held.targets):
+        return _target_error(held) < _target_error(best)
+    is_closer = _probability_error(held, layout) < _probability_error(best, layout)
+    added_mistakes = _mistakes(held, layout) - _mistakes(plain, layout)
+    return is_closer and added_mistakes <= _CHANCE_MISTAKES * float(held.weights.mean())
+
+
+def _target_error(held: HeldOut) -> float:
+    return float(held.weights @ (held.scores - held.targets) ** 2)
+
+
+def _probability_error(held: HeldOut, layout: Layout) -> float:
+    errors = calibrate(held, layout, occupancy=0).probabilities(held.scores, layout) - held.truth
+    return float(held.weights @ np.einsum("ij,ij->i", errors, errors))
+
+
+def _mistakes(held: HeldOut, layout: Layout) -> float:
+    best = layout.by_class(held.scores).argmax(1)
+    return float(held.weights @ ~held.truth[np.arange(len(best)), best])
 
 
 def familiar_from(familiarity: Array, occupancy: float) -> float:

@@ -36,7 +36,7 @@ _ONLINE_NUMBERS = "steps", "summed", "owed", "rate"
 def to_model(state: TrainingState, settings: Settings, resumable: bool = True) -> ModelState:
     """It shares the state's arrays, so nothing may learn on from that state afterwards."""
     return ModelState(
-        text=settings.text,
+        text=replace(settings.text, vectors=None),
         learner=settings.learner,
         recipe=state.recipe,
         takes_matrix=state.takes_matrix,
@@ -67,6 +67,8 @@ def copy_to_model(state: TrainingState, settings: Settings, resumable: bool) -> 
 
 
 def _arrays(state: TrainingState) -> dict[str, Array | Masked]:
+    if state.vector_strength and state.statistics:  # It can't learn on, but can be compressed.
+        return {"frequency": state.statistics.frequency}
     arrays: dict[str, Array | Masked] = {}
     solver = state.weights.state
     if isinstance(solver, OnlineState):
@@ -92,6 +94,8 @@ def _numbers(state: TrainingState) -> dict[str, float]:
     numbers = {"rows": state.weights.rows_seen}
     if len(state.seen.lowest):
         numbers |= {"salt": state.salt, "unsketched_rows": state.unsketched_rows}
+    if state.vector_strength:
+        numbers["vector_strength"] = state.vector_strength
     if state.fixes_intercept:
         numbers["fixes_intercept"] = 1
     if isinstance(solver := state.weights.state, OnlineState):
@@ -109,6 +113,13 @@ def trainable_state(predictor: Predictor) -> ModelState | SparseState:
 def dense_state(predictor: Predictor) -> ModelState:
     state = trainable_state(predictor)
     return densified(state) if isinstance(state, SparseState) else state
+
+
+def vector_strength(model: ModelState | SparseState) -> float:
+    """That of the word vectors in a model's weights; 0 if there are none."""
+    if isinstance(model, SparseState):
+        return 0.0
+    return model.checkpoint.numbers.get("vector_strength", 0.0)
 
 
 class _Reader:
@@ -137,6 +148,11 @@ def from_model(model: ModelState, history: History) -> TrainingState:
     if model.compressed:
         raise ValueError(
             "a compressed model can't learn on; learn on from the full model, and compress again"
+        )
+    if vector_strength(model):
+        raise ValueError(
+            "a model with word vectors in its weights can't learn on, since new rows would change "
+            "the scale that each was folded in at; fit again on all the rows"
         )
     stored = _Reader(model.checkpoint)
     numbers = model.checkpoint.numbers

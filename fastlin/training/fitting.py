@@ -1,22 +1,45 @@
-"""A fit on all the rows at once: weigh, solve, calibrate."""
+"""A fit on all the rows at once: weigh, solve, calibrate, and fold in any word vectors."""
 
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 from fastlin.dataset.dataset import Dataset
-from fastlin.model.batches import CELLS
-from fastlin.model.layout import Layout
+from fastlin.features.vectors.projection import Projection
+from fastlin.features.vectors.vectors import Vectors
+from fastlin.options import TextOptions
 from fastlin.solvers import learners
 from fastlin.solvers.weights import Weights
-from fastlin.training.calibration import MOST_ROWS, HeldOut
-from fastlin.training.holdout import score_held_out, score_learned
+from fastlin.training.calibration import HeldOut, improves
+from fastlin.training.holdout import (
+    held_out_splits,
+    is_canned,
+    rows_to_hold_out,
+    score_held_out,
+    score_learned,
+    splits_to_choose_by,
+)
 from fastlin.training.problem import Problem, weighted
 from fastlin.training.state import Settings, TrainingSet, TrainingState
 from fastlin.training.stopping import FinalRule, RoughRule, easy_error_rate
 
-_FOLDS = 5
-_HANDFUL = 20
-_FEW_ROWS = 500  # With fewer distinct rows than this, every one takes a turn at being held out.
+_STRENGTHS = 0.3, 0.7, 1.2  # Of word vectors. The last is tried only if the usual one wins.
+_USUAL_STRENGTH = 0.7  # It also serves rows too few to hold any out.
+
+Splits = list[tuple[Dataset, Dataset]]
+
+
+class _Trial(NamedTuple):
+    """Rough fits, each without some rows. The state has the scores of those, if there were any."""
+
+    problem: Problem
+    state: TrainingState
+    rough: Weights | None  # The last fit's, if the solver can go on from them.
+    easy_rate: float
+
+    @property
+    def held_out(self) -> HeldOut:
+        assert self.state.held_out is not None, "no rows were held out"
+        return self.state.held_out
 
 
 def fit_counts(
@@ -34,58 +57,100 @@ def fit_counts(
     problem = Problem.of(
         options, dataset, state, None if dev is None else weighted(dev, state, options)
     )
+    if data.vectors and (trial := _try_vectors(problem, state, data.vectors, settings.text)):
+        return _folded(_fit_on_all(trial))
     if calibrated:
-        state = _fit_and_calibrate(problem, state, settings.text.min_count)
-    else:
-        problem.learn(dataset, state.weights)
+        splits = held_out_splits(dataset, rows_to_hold_out(state.layout))
+        return _fit_on_all(_try(problem, state, splits, settings.text.min_count))
+    problem.learn(dataset, state.weights)
     return state
 
 
-def _fit_and_calibrate(problem: Problem, state: TrainingState, min_count: int) -> TrainingState:
-    """Fit roughly without some rows, score them, and then fit on all."""
-    dataset = problem.dataset
-    new_weights = partial(Weights.zeros, state.vocabulary.size, state.layout)
-    easy_rate = easy_error_rate(problem.options, dataset, state.layout)
+def _try(problem: Problem, state: TrainingState, splits: Splits, min_count: int) -> _Trial:
+    """Fit roughly without each split's held-out rows, and score them."""
+    easy_rate = easy_error_rate(problem.options, problem.dataset, state.layout)
     rough: Weights | None = None
     scored: list[HeldOut] = []
-    for held, rest in calibration_splits(dataset, _rows_to_hold_out(state.layout)):
-        rough = new_weights()
+    for held, rest in splits:
+        rough = _new_weights(state)
         problem.learn(rest, rough, RoughRule(easy_error_rate=easy_rate))
         scored.append(score_held_out(held, rough.table, state, min_count))
+    state = replace(state, held_out=HeldOut.joined(scored) if scored else None)
+    return _Trial(
+        problem, state, rough if learners.warm_starts(problem.options) else None, easy_rate
+    )
 
-    if rough and learners.warm_starts(problem.options):  # From the last of the rough fits.
-        weights = rough
+
+def _new_weights(state: TrainingState) -> Weights:
+    dimensions = 0 if state.projection is None else state.projection.dimensions
+    return Weights.zeros(state.vocabulary.size + dimensions, state.layout)
+
+
+def _fit_on_all(trial: _Trial) -> TrainingState:
+    """Go on from the trial's weights if the solver can, and calibrate on its held-out rows."""
+    problem, state, weights, easy_rate = trial
+    dataset = problem.dataset
+    if weights:
         problem.learn(dataset, weights, FinalRule(easy_error_rate=easy_rate))
     else:
-        del rough
-        weights = new_weights()
+        weights = _new_weights(state)
         problem.learn(dataset, weights)
 
     state = replace(state, weights=weights, seen=dataset.store.census.sketch)
-    if _is_canned(dataset):
+    if is_canned(dataset):
         return replace(state, calibration=state.calibrated_on(score_learned(dataset, state)))
-    if not scored:
+    if state.held_out is None:
         return state
-    held_out = HeldOut.joined(scored)
-    return replace(state, held_out=held_out, calibration=state.calibrated_on(held_out))
+    return replace(state, calibration=state.calibrated_on(state.held_out))
 
 
-def _is_canned(dataset: Dataset) -> bool:
-    """A handful of texts, again and again. They tell nothing of new ones, and will come back."""
-    return dataset.distinct < _HANDFUL and dataset.count >= 3 * dataset.distinct
+def _try_vectors(
+    problem: Problem, state: TrainingState, vectors: Vectors, text: TextOptions
+) -> _Trial | None:
+    """The trial of the strength that does best on held-out rows, if any beats having no vectors."""
+    assert state.statistics is not None, "only text has vectors"
+    projection = Projection.of(
+        vectors,
+        text,
+        problem.dataset,
+        vocabulary=state.vocabulary,
+        statistics=state.statistics,
+        scale=state.scale,
+        width=state.layout.width,
+    )
+    splits = splits_to_choose_by(problem.dataset, state.layout)
+
+    def attempt(strength: float) -> _Trial:
+        scaled = projection.at(strength)
+        start = replace(state, projection=scaled)
+        return _try(replace(problem, projection=scaled), start, splits, text.min_count)
+
+    if projection.is_empty:
+        return None
+    if not splits:
+        return attempt(_USUAL_STRENGTH)
+    without = _try(problem, state, splits, text.min_count)
+    best = without
+    for strength in _STRENGTHS:
+        trial = attempt(strength)
+        if improves(trial.held_out, best.held_out, without.held_out, state.layout):
+            best = trial
+        elif strength >= _USUAL_STRENGTH:
+            break
+    return None if best is without else best
 
 
-def _rows_to_hold_out(layout: Layout) -> int:
-    """Each takes a score for every class."""
-    return MOST_ROWS // 2 if layout.binary else min(MOST_ROWS, CELLS // layout.classes + 1)
-
-
-def calibration_splits(dataset: Dataset, enough: int = MOST_ROWS) -> list[tuple[Dataset, Dataset]]:
-    """Pairs of rows to hold out and rows to learn from."""
-    if dataset.distinct < _FOLDS or _is_canned(dataset):
-        return []
-    if dataset.distinct < _FEW_ROWS:
-        splits = [dataset.fold(number, _FOLDS) for number in range(_FOLDS)]
-    else:
-        splits = [dataset.split(min(1 / _FOLDS, enough / dataset.distinct))]
-    return [(held, rest) for held, rest in splits if held.count and rest.count]
+def _folded(state: TrainingState) -> TrainingState:
+    """The state with its vectors in its words' weights."""
+    assert state.projection is not None
+    assert state.statistics is not None
+    folded = state.projection.fold(state.weights.table, state.scale, state.statistics.frequency)
+    return replace(
+        state,
+        vocabulary=folded.vocabulary,
+        statistics=replace(state.statistics, frequency=folded.frequency),
+        scale=folded.scale,
+        weights=replace(state.weights, table=folded.table, state=None),
+        projection=None,
+        vector_strength=state.projection.strength,
+    )

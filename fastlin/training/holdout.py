@@ -1,4 +1,4 @@
-"""Scoring rows as if they were new to the model, which is what calibration needs."""
+"""Holding rows out, and scoring them as if they were new to the model."""
 
 import numpy as np
 
@@ -12,10 +12,46 @@ from fastlin.kernels.learning.weighting import COUNT, Scaling, weigh_rows
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.scoring.dense import score_weighted
 from fastlin.kernels.sparse import Block
+from fastlin.model.batches import CELLS
+from fastlin.model.layout import Layout
 from fastlin.training.calibration import MOST_ROWS, HeldOut
 from fastlin.training.state import TrainingState
 
 _MOST_WITH_COPIES = 25 * MOST_ROWS
+_FOLDS = 5
+_HANDFUL = 20
+# With fewer distinct rows than this, every one takes a turn at being held out. Choosing among
+# models takes more rows than fitting a temperature does.
+_FEW_ROWS = 500
+_FEW_ROWS_TO_CHOOSE = 2500
+
+
+def is_canned(dataset: Dataset) -> bool:
+    """A handful of texts, again and again. They tell nothing of new ones, and will come back."""
+    return dataset.distinct < _HANDFUL and dataset.count >= 3 * dataset.distinct
+
+
+def rows_to_hold_out(layout: Layout) -> int:
+    """Each takes a score for every class."""
+    return MOST_ROWS // 2 if layout.binary else min(MOST_ROWS, CELLS // layout.classes + 1)
+
+
+def held_out_splits(
+    dataset: Dataset, enough: int = MOST_ROWS, few: int = _FEW_ROWS
+) -> list[tuple[Dataset, Dataset]]:
+    """Pairs of rows to hold out and rows to learn from."""
+    if dataset.distinct < _FOLDS or is_canned(dataset):
+        return []
+    if dataset.distinct < few:
+        splits = [dataset.fold(number, _FOLDS) for number in range(_FOLDS)]
+    else:
+        splits = [dataset.split(min(1 / _FOLDS, enough / dataset.distinct))]
+    return [(held, rest) for held, rest in splits if held.count and rest.count]
+
+
+def splits_to_choose_by(dataset: Dataset, layout: Layout) -> list[tuple[Dataset, Dataset]]:
+    enough = MOST_ROWS if layout.binary else rows_to_hold_out(layout)
+    return held_out_splits(dataset, enough, _FEW_ROWS_TO_CHOOSE)
 
 
 def score_held_out(
@@ -29,20 +65,28 @@ def score_held_out(
     block = gather(dataset, _MOST_WITH_COPIES)
     rows = _distinct_rows(block, dataset.random(), seen)
     familiarity = np.zeros(0, np.float32)
+    projection = state.projection
     if state.statistics is not None:
         features, local = _with_own_numbers(block, len(table))
-        others = _leave_out_statistics(
-            local, state.statistics.only(features), state.layout.multilabel
-        )
-        familiarity = _familiarity(local, rows, others.frequency >= min_count, state.vocabulary)
-        if others.classes:
-            _rescale(local, others, state.scale[features], state)
+        statistics = state.statistics.only(features)
+        others = _leave_out_statistics(local, statistics, state.layout.multilabel)
+        is_known = others.frequency >= min_count
+        if projection is not None:
+            is_known |= projection.words.line_of[features] > 0
+        familiarity = _familiarity(local, rows, is_known, state.occupancy)
+        ratio = _rescale(local, others, state.scale[features], state) if others.classes else None
+        if projection is not None:
+            # A word's share of the vectors' sum is its idf, whatever its scale.
+            shares = block.X.values / (1 if ratio is None else ratio[local.X.indices] ** 2)
+            block = block._replace(X=projection.appended(block.X, shares))
     return _scored(take(block, rows), table, state, familiarity)
 
 
 def score_learned(dataset: Dataset, state: TrainingState) -> HeldOut:
     """Score some of the rows that the state's weights have learned from."""
     block = gather(dataset, MOST_ROWS)
+    if state.projection is not None:
+        block = state.projection(block)
     return _scored(block, state.weights.table, state, familiarity=np.zeros(0, np.float32))
 
 
@@ -52,7 +96,8 @@ def _scored(block: Block, table: Array, state: TrainingState, familiarity: Array
     score_weighted(block.X, table, scores)
     truth = np.zeros((rows, state.layout.classes), bool)
     truth[label_rows(block), block.labels] = True
-    return HeldOut(state.layout.unpadded(scores), truth, block.weights.astype(float), familiarity)
+    weights = block.weights.astype(float)
+    return HeldOut(state.layout.unpadded(scores), truth, weights, familiarity, block.targets)
 
 
 def held_rows(
@@ -65,7 +110,7 @@ def held_rows(
     if statistics is not None:
         features, local = _with_own_numbers(block, vocabulary.size)
         others = _leave_out_statistics(local, statistics.only(features), multilabel=False)
-        familiarity = _familiarity(local, rows, others.frequency >= min_count, vocabulary)
+        familiarity = _familiarity(local, rows, others.frequency >= min_count, vocabulary.occupancy)
     return take(block, rows), familiarity
 
 
@@ -94,23 +139,24 @@ def _leave_out_statistics(block: Block, statistics: Statistics, multilabel: bool
     return statistics - Statistics.of(dataset, features, statistics.classes, multilabel)
 
 
-def _rescale(block: Block, others: Statistics, scale: Array, state: TrainingState) -> None:
+def _rescale(block: Block, others: Statistics, scale: Array, state: TrainingState) -> Array:
     """Give weighted rows, in place, the scale that the `others` alone would have made.
 
     Their labels have shaped the scale, which makes them look easier than new rows are. A feature's
     scale enters its score twice: through the row's value, and through the weight learned for it.
+    The result is the ratio of the new scale to the old.
     """
     ratio = others.scale(state.recipe.weighting, 1) / np.where(scale == 0, np.float32(1), scale)
     weigh_rows(block.X, ratio, Scaling(COUNT, state.recipe.scaling.unit_length))
     weigh_rows(block.X, ratio, Scaling(COUNT, unit_length=0))
+    return np.asarray(ratio)
 
 
-def _familiarity(block: Block, rows: Array, is_known: Array, vocabulary: Vocabulary) -> Array:
+def _familiarity(block: Block, rows: Array, is_known: Array, chance: float) -> Array:
     """The share of each row's features that are known, beyond chance, as in the scoring kernel."""
     entries = np.diff(block.X.indptr)[rows]
     is_known = is_known[block.X.indices]
     spans = zip(block.X.indptr[rows].tolist(), block.X.indptr[rows + 1].tolist(), strict=True)
     known = np.array([np.count_nonzero(is_known[start:stop]) for start, stop in spans])
     share = known[entries > 0] / entries[entries > 0]
-    chance = vocabulary.occupancy
     return np.asarray(np.maximum(share - chance, 0) / max(1 - chance, 1e-9), np.float32)

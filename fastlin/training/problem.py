@@ -11,6 +11,7 @@ from fastlin.dataset.dataset import Dataset, count_labels
 from fastlin.dataset.labels import find_labels
 from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.splitting import SKETCH_SIZE
+from fastlin.features.vectors.projection import Projection
 from fastlin.features.weighting import Weigh
 from fastlin.kernels.learning.losses import LOSSES
 from fastlin.kernels.learning.weighting import merge_entries
@@ -35,6 +36,7 @@ class Problem:
     intercept: Array | None  # If it is fixed.
     dev: Dataset | None = None
     partial: bool = False
+    projection: Projection | None = None  # `learn` adds the vectors too.
 
     @classmethod
     def of(
@@ -58,6 +60,9 @@ class Problem:
             weights.table[0, : len(self.intercept)] = self.intercept
         dataset = with_class_weights(dataset, self.class_factors)
         dev = self.dev
+        if self.projection is not None:
+            dataset = dataset.mapped(self.projection, consume=True)
+            dev = None if dev is None else dev.mapped(self.projection, consume=True)
         if dev is None and getattr(self.options, "early_stopping", False):
             dev, dataset = _development_split(dataset, weights.layout.classes)
         rule = rule or learners.usual_rule(self.options)

@@ -10,12 +10,15 @@ from typing import Any
 import numpy as np
 
 from fastlin.dataset.blocks import pointers
-from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.dataset import Dataset, gather
 from fastlin.dataset.labels import Classes, code_labels, find_labels
 from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.splitting import FINGERPRINTS
 from fastlin.dataset.targets import HALVES, TargetScale
+from fastlin.features.hashing import ngrams_per_word
 from fastlin.features.statistics import document_frequencies
+from fastlin.features.vectors.vectors import Vectors, open_vectors
+from fastlin.features.vectors.words import word_buckets
 from fastlin.features.vocabulary import Renumber
 from fastlin.io.corpus import Corpus, columns_read, options_of
 from fastlin.kernels.numbers import Array
@@ -26,6 +29,8 @@ from fastlin.training.builder import DatasetBuilder, Examples, check_room
 from fastlin.training.sparse.choice import WeightsChoice
 from fastlin.training.state import TrainingSet, TrainingState
 
+_LITTLE_COVER = 0.05  # Of the words of the training texts.
+_COVER_SAMPLE = 1000  # Rows.
 _USUAL_ROWS = 5  # Beside classes of at least this size, a class of one row stands out.
 
 # It reads here or on a cluster, and leaves the vocabulary and the classes in the builder.
@@ -62,6 +67,7 @@ def read_examples(
         nonnegative=not isinstance(learner, LinearOptions),
         in_order=not shuffled,
         choice=choice,
+        vectors=open_vectors(text.vectors),
     )
     if (dataset := read(builder, examples)) is None:
         raise ValueError("there are no rows to train on")
@@ -75,6 +81,9 @@ def read_examples(
         data = _with_classes(dataset, builder, earlier, coming_classes)
     if isinstance(examples.data, Corpus):
         data = replace(data, text_columns=_unusual_text_columns(examples.data))
+    if builder.vectors is not None:
+        data = replace(data, vectors=builder.vectors)
+        _warn_of_little_cover(builder.vectors, data, text)
     if text.min_count > 1:
         data = without_rare_features(data, text.min_count, earlier)
     _check_size(text, learner, data, earlier, choice)
@@ -150,6 +159,8 @@ def _check_kind(builder: DatasetBuilder, examples: Examples, earlier: TrainingSt
     text = builder.options
     if builder.matrix and {text.tf, text.weighting, text.norm} != {"auto"}:
         raise ValueError("tf, weighting and norm are for text; a matrix's values stay as given")
+    if builder.matrix and builder.vectors is not None:
+        raise ValueError("`vectors` are for text, and these files hold LIBSVM's numbers")
     if examples.matrix and not builder.matrix:
         raise ValueError("these files hold text, not LIBSVM's numbers; use TextClassifier")
     if earlier is None:
@@ -183,6 +194,27 @@ def _check_size(
         raise ValueError(f"delta_idf needs two classes, not {len(data.classes)}; use class or idf")
     if features == 1 and not data.is_matrix:
         warnings.warn("no features: the texts are empty, or min_count is too high", stacklevel=6)
+
+
+def _warn_of_little_cover(vectors: Vectors, data: TrainingSet, text: TextOptions) -> None:
+    """Hashed rows don't show which features are words, but about what share of them is."""
+    words = [word for word in vectors.words if any(map(str.isalpha, word))]
+    _, buckets = word_buckets(words, text)
+    has_vector = np.zeros(data.vocabulary.size, bool)
+    has_vector[data.vocabulary.feature_of[buckets]] = True
+    sample = data.dataset.sample(_COVER_SAMPLE)
+    features = gather(sample, _COVER_SAMPLE).X.indices
+    if not len(features):
+        return
+    found = has_vector[features].mean()
+    by_chance = len(buckets) / text.n_features
+    if found - by_chance < _LITTLE_COVER / ngrams_per_word(text):
+        warnings.warn(
+            f"almost no word of the texts is among the {len(vectors):,} of `vectors`, such as "
+            f"{vectors.words[len(vectors) // 2]!r:.40}; check their language, `tokenizer` and "
+            "`lowercase`",
+            stacklevel=6,
+        )
 
 
 def _warn_of_twins(names: list[Any]) -> None:

@@ -10,6 +10,8 @@ from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.splitting import Sketch
 from fastlin.dataset.targets import TargetScale
 from fastlin.features.statistics import Statistics
+from fastlin.features.vectors.projection import Projection
+from fastlin.features.vectors.vectors import Vectors
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Recipe
 from fastlin.kernels.numbers import Array
@@ -40,6 +42,7 @@ class TrainingSet:
     salt: int = 0  # Of the rows' fingerprints.
     text_columns: tuple[str | int, ...] = ()
     sparse: bool = False  # The weights to be learned.
+    vectors: Vectors | None = None
 
     @property
     def layout(self) -> Layout:
@@ -66,6 +69,8 @@ class TrainingState:
     fixes_intercept: bool  # See `problem.fixed_intercept`.
     target: TargetScale | None = None
     text_columns: tuple[str | int, ...] = ()
+    projection: Projection | None = None  # While the weights have lines for vectors too.
+    vector_strength: float = 0.0  # Of vectors that were folded into the weights.
     calibration: Calibration = field(default_factory=Calibration)
     held_out: HeldOut | None = None
     seen: Sketch = field(default_factory=lambda: Sketch(np.zeros(0, np.uint32)))
@@ -97,8 +102,13 @@ class TrainingState:
     def layout(self) -> Layout:
         return self.weights.layout
 
+    @property
+    def occupancy(self) -> float:
+        """The share of the buckets that the model will use."""
+        return (self.projection or self.vocabulary).occupancy
+
     def calibrated_on(self, held_out: HeldOut) -> Calibration:
-        return calibrate(held_out, self.layout, self.vocabulary.occupancy)
+        return calibrate(held_out, self.layout, self.occupancy)
 
 
 def scale_of(statistics: Statistics | None, recipe: Recipe, n_jobs: int | None) -> Array:

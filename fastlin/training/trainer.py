@@ -31,7 +31,25 @@ def resolved(settings: Settings, partial: bool = False, prefer_sgd: bool = False
     learner = learners.resolve(settings.learner, partial, prefer_sgd)
     if settings.text.weighting == "delta_idf" and not isinstance(learner, LinearOptions):
         raise ValueError("delta_idf makes negative values, which naive Bayes can't count")
+    if settings.text.vectors is not None:
+        _check_vectors(settings, partial)
     return settings._replace(learner=learner)
+
+
+def _check_vectors(settings: Settings, partial: bool) -> None:
+    text, learner = settings
+    if partial:
+        raise ValueError("`vectors` need all the rows at once; fit on them all, or drop `vectors`")
+    if not isinstance(learner, LinearOptions):
+        raise ValueError(
+            "naive Bayes counts words, and can't use `vectors`; use the linear learner"
+        )
+    if text.ngram_range is None or text.ngram_range[0] > 1:
+        raise ValueError("`vectors` give weights to single words; pass `ngram_range=(1, 2)`")
+    if text.weighting == "delta_idf":
+        raise ValueError(
+            "delta_idf gives new words no value, so `vectors` need another `weighting`"
+        )
 
 
 @contextmanager
@@ -72,10 +90,10 @@ def fit(
             return Model(SparsePredictor(sparse, settings.text.n_jobs)), history
         dev_counts = None if dev is None else read_development(*in_force, dev, data)
         state = fitting.fit_counts(data, in_force, calibrated=calibrated, dev=dev_counts)
-    return _to_model(state, settings)
+    return to_model(state, settings)
 
 
-def _to_model(state: TrainingState, settings: Settings) -> tuple[Model, History]:
+def to_model(state: TrainingState, settings: Settings) -> tuple[Model, History]:
     model = Model(dense_predictor(checkpoint.to_model(state, settings), settings.text.n_jobs))
     return model, state.weights.history
 
@@ -155,7 +173,7 @@ class OnlineTrainer:
         """The model, with no copy. The trainer forgets what it has learned."""
         state = self.state
         self._state = None
-        return _to_model(state, self.settings)
+        return to_model(state, self.settings)
 
     def model(self, n_jobs: int | None, resumable: bool = True) -> Model:
         """The model as it stands. One that needn't learn on takes half the copying."""

@@ -63,7 +63,7 @@ def _learner_moves(settings: Settings) -> Iterator[Settings]:
     if isinstance(learner, LinearOptions):
         yield from (Settings(replace(text, weighting=w), learner) for w in ("class", "idf", "none"))
         yield from (Settings(replace(text, tf=tf), learner) for tf in ("log", "binary"))
-        if learner.class_weight is not None:  # The other learners would ignore it.
+        if learner.class_weight is not None or text.vectors is not None:  # Only it heeds these.
             return
     plain = replace(text, tf="auto", weighting="auto", norm="auto")
     others: list[LearnerOptions] = [LinearOptions(), NaiveBayesOptions(0.3), NBSVMOptions()]

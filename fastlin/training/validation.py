@@ -26,7 +26,7 @@ from fastlin.training import checkpoint, fitting
 from fastlin.training.builder import DatasetBuilder, Examples
 from fastlin.training.reading import Reader, read_examples, without_rare_features
 from fastlin.training.sparse import fitting as sparse_fitting
-from fastlin.training.state import Settings, TrainingSet
+from fastlin.training.state import Settings, TrainingSet, TrainingState
 from fastlin.training.trainer import require_variety, resolved, showing_progress
 
 _MOST_ROWS = 2**14  # That are copied for scoring at once.
@@ -97,16 +97,28 @@ def predict_held_out(
 
 
 def _fit(data: TrainingSet, settings: Settings, calibrated: bool) -> _Trained:
+    if not data.sparse:
+        return fit_predictor(data, settings, calibrated)
+    sparse, _ = sparse_fitting.fit_counts(_as_if_all(data, settings), settings, consume=False)
+    return SparsePredictor(sparse, settings.text.n_jobs)
+
+
+def fit_predictor(data: TrainingSet, settings: Settings, calibrated: bool) -> DensePredictor:
+    model = checkpoint.to_model(fit_part(data, settings, calibrated), settings, resumable=False)
+    return dense_predictor(model, settings.text.n_jobs)
+
+
+def fit_part(data: TrainingSet, settings: Settings, calibrated: bool) -> TrainingState:
+    """Fit dense weights on some rows. Their counts stay as they are, for other fits."""
+    data = _as_if_all(data, settings)
+    return fitting.fit_counts(data, settings, calibrated=calibrated, consume=False)
+
+
+def _as_if_all(data: TrainingSet, settings: Settings) -> TrainingSet:
+    """With the class sizes and the features of its own rows alone."""
     by_class, total = data.dataset.total(_weigh_classes, len(data.classes))
     data = replace(data, sizes=ClassSizes(by_class, float(total[0])))
-    data = without_rare_features(data, settings.text.min_count)
-    if data.sparse:
-        sparse, _ = sparse_fitting.fit_counts(data, settings, consume=False)
-        return SparsePredictor(sparse, settings.text.n_jobs)
-    state = fitting.fit_counts(data, settings, calibrated=calibrated, consume=False)
-    return dense_predictor(
-        checkpoint.to_model(state, settings, resumable=False), settings.text.n_jobs
-    )
+    return without_rare_features(data, settings.text.min_count)
 
 
 def _weigh_classes(dataset: Dataset, classes: int) -> tuple[Array, Array]:

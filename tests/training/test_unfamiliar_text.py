@@ -129,5 +129,5 @@ def test_a_learned_intercept_does_not_carry_over_from_the_rough_fits(monkeypatch
         return predictor_of(TextClassifier(learner).fit(*uneven(300)).model_).state.table[0, 0]
 
     calibrated = intercept()
-    monkeypatch.setattr(fitting, "_calibration_splits", lambda *_: [])
+    monkeypatch.setattr(fitting, "held_out_splits", lambda *_: [])
     assert calibrated == intercept()

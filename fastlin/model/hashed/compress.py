@@ -54,7 +54,9 @@ def _scale(whole: Array, frequency: Array, kept: Array) -> Array:
 def _share_kept(frequency: Array, kept: Array) -> float:
     """Every text gets less familiar, by the share of its known features that are dropped."""
     # A feature that `df` training rows hold comes about `df - 0.75` times in as many new ones.
-    expected = np.maximum(frequency[1:] - 0.75, 0, dtype=float)
+    # Under 1, `df` is already the count expected of a word that only has a vector.
+    df = frequency[1:].astype(float)
+    expected = np.where(df < 1, df, df - 0.75)
     return float(expected[kept[1:]].sum() / (expected.sum() or 1))
 
 

@@ -59,6 +59,8 @@ DENSE = WeightsChoice()
 def _obstacle(text: TextOptions, learner: LearnerOptions) -> str | None:
     if type(learner) is not LinearOptions:
         return "this learner"
+    if text.vectors is not None:
+        return "`vectors`"
     if text.weighting in BY_CLASS:
         return f"`weighting={text.weighting!r}`"
     if math.isinf(learner.C):

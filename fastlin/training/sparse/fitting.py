@@ -5,14 +5,13 @@ from functools import partial
 import numpy as np
 
 from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.spill import memory_budget
 from fastlin.features.weighting import Recipe, Weigh
 from fastlin.model.sparse.state import SparseState
 from fastlin.options import LinearOptions
 from fastlin.solvers.shortlist import ShortlistSolver
 from fastlin.solvers.weights import History
-from fastlin.training.builder import row_budget
-from fastlin.training.fitting import calibration_splits
-from fastlin.training.holdout import held_rows
+from fastlin.training.holdout import held_out_splits, held_rows
 from fastlin.training.problem import class_factors, merge_repeats, with_class_weights
 from fastlin.training.sparse.calibration import HeldLevels, calibrate
 from fastlin.training.state import Settings, TrainingSet, scale_of
@@ -49,7 +48,7 @@ def fit_counts(
         features=data.vocabulary.size,
         classes=len(data.classes),
         cost=float(options.C),
-        part_bytes=max(row_budget(text) // 2, _LEAST_PART),
+        part_bytes=max(memory_budget(text.memory) // 2, _LEAST_PART),
     )
 
     def score(held: Dataset, solver: ShortlistSolver) -> HeldLevels:
@@ -63,7 +62,7 @@ def fit_counts(
         return solver
 
     scored = []
-    for held, rest in calibration_splits(dataset):
+    for held, rest in held_out_splits(dataset):
         solver = learn(rest)
         scored.append(score(held, solver))
     if scored:

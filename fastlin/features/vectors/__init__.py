@@ -1,0 +1,1 @@
+"""Word vectors: learned from unlabelled text, taken from an encoder, or read from a file."""

@@ -1,0 +1,220 @@
+import pickle
+
+import numpy as np
+import pytest
+import synonyms
+from corpora import write_jsonl
+from scipy import sparse
+from sklearn.base import clone
+
+import fastlin
+from fastlin import LinearClassifier, NaiveBayes, TextClassifier, TextRegressor, Vectors
+from fastlin.features.vectors import projection as projections
+from fastlin.features.vectors.projection import Projection
+from fastlin.model.model import predictor_of
+from fastlin.options import LinearOptions, TextOptions
+from fastlin.training import fitting
+from fastlin.training.builder import Examples
+from fastlin.training.problem import weighted
+from fastlin.training.reading import read_examples
+from fastlin.training.state import Settings, TrainingState
+
+VECTORS = synonyms.vectors()
+FEW = synonyms.rows(60, words=range(30))
+UNSEEN = synonyms.rows(400, seed=1, words=range(30, 60))  # No word of a class is among the few.
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return TextClassifier(vectors=VECTORS).fit(*FEW)
+
+
+def matrix(X, columns):
+    return sparse.csr_matrix(
+        (X.values, X.indices, X.indptr), (len(X.indptr) - 1, columns)
+    ).toarray()
+
+
+@pytest.mark.kernels
+def test_folding_keeps_the_scores_of_the_wider_rows():
+    settings = Settings(TextOptions(), LinearOptions())
+    data = read_examples(*settings, Examples([*FEW[0], ""], [*FEW[1], "class0"]))
+    state = TrainingState.starting(data, settings)
+    rows = weighted(data.dataset, state, settings.learner)
+    parts = {name: getattr(state, name) for name in ("vocabulary", "statistics", "scale")}
+    projection = Projection.of(VECTORS, settings.text, rows, **parts, width=8).at(0.5)
+    size = state.vocabulary.size
+
+    x = matrix(rows.store.block.X, size)
+    both = matrix(projection(rows.store.block).X, size + 10)
+    E = projection.words.matrix[projection.words.line_of]
+    np.testing.assert_allclose(both, np.hstack([x, 0.5 * x @ E]), atol=1e-6)
+    assert np.linalg.norm(both[:-1, size:], axis=1).mean() == pytest.approx(0.5, 1e-4)
+
+    table = np.random.default_rng(0).standard_normal((size + 10, 8), np.float32)
+    folded = projection.fold(table, state.scale, state.statistics.frequency)
+    np.testing.assert_allclose(x @ folded.table[:size], both @ table, atol=1e-5)
+    np.testing.assert_array_equal(folded.table[0], table[0])
+
+
+def test_words_that_training_never_saw_count(classifier):
+    assert TextClassifier().fit(*FEW).score(*UNSEEN) < 0.4
+    assert classifier.score(*UNSEEN) > 0.95
+    assert classifier.vector_strength_ > 0
+    assert classifier.predict_proba(UNSEEN[0]).max(1).mean() > 0.8
+    assert next(iter(classifier.explain("w1 t2w55").shares)) == "t2w55"
+
+
+def test_unknown_words_still_get_the_class_shares(classifier):
+    gibberish = " ".join(f"zz{k}" for k in range(40))
+    probabilities = classifier.predict_proba([gibberish, f"{gibberish} t2w55"])
+    np.testing.assert_allclose(probabilities, 0.25, atol=0.01)
+
+
+def test_learned_vectors_help():
+    vectors = Vectors.learn(synonyms.rows(3000, seed=2)[0], dimensions=8)
+    assert TextClassifier(vectors=vectors).fit(*FEW).score(*UNSEEN) > 0.8
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"weighting": "none", "norm": "none"},
+        {"weighting": "idf", "char_ngram_range": (5, 5), "min_count": 2},
+        {"estimator": LinearClassifier(loss="softmax", class_weight="balanced")},
+        {"estimator": LinearClassifier(solver="sgd", early_stopping=True)},
+    ],
+)
+def test_other_options_work_with_vectors(options):
+    train = synonyms.rows(200, words=range(30))
+    assert TextClassifier(vectors=VECTORS, **options).fit(*train).score(*UNSEEN) > 0.85
+
+
+def test_two_classes_several_labels_and_numbers():
+    train, test = synonyms.rows(40, 0, range(30), 2), synonyms.rows(100, 1, range(30, 60), 2)
+    assert TextClassifier(vectors=VECTORS).fit(*train, dev=train).score(*test) > 0.95
+
+    def tags(labels):
+        return [[label, f"half{int(label[-1]) // 2}"] for label in labels]
+
+    tagger = TextClassifier(vectors=VECTORS).fit(FEW[0], tags(FEW[1]))
+    assert tagger.score(UNSEEN[0], tags(UNSEEN[1])) > 0.8
+
+    (few, targets), (unseen, truth) = ((x, [int(y[-1]) for y in ys]) for x, ys in (FEW, UNSEEN))
+    assert TextRegressor().fit(few, targets).score(unseen, truth) < 0.1
+    assert TextRegressor(vectors=VECTORS).fit(few, targets).score(unseen, truth) > 0.6
+
+
+def test_vectors_that_mislead_are_left_out(monkeypatch):
+    train = synonyms.rows(400, words=range(40))
+    monkeypatch.setattr(fitting, "_STRENGTHS", (3.0,))
+    classifier = TextClassifier(vectors=synonyms.vectors(synonyms.noise)).fit(*train)
+    assert classifier.vector_strength_ == 0
+    plain = TextClassifier().fit(*train)
+    np.testing.assert_allclose(
+        classifier.model_.decision_function(train[0]), plain.decision_function(train[0]), atol=1e-6
+    )
+
+
+def test_the_model_is_an_ordinary_one(classifier, tmp_path):
+    VECTORS.save(tmp_path / "v.vec")
+    classifier.save(tmp_path / "a")
+    clone(classifier).set_params(vectors=tmp_path / "v.vec", n_jobs=3).fit(*FEW).save(
+        tmp_path / "b"
+    )
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    expected = classifier.predict_proba(UNSEEN[0])
+    for model in fastlin.load(tmp_path / "a"), pickle.loads(pickle.dumps(classifier.model_)):
+        np.testing.assert_array_equal(model.predict_proba(UNSEEN[0]), expected)
+        assert predictor_of(model).state.text.vectors is None
+
+    small = fastlin.load(tmp_path / "a").compress((tmp_path / "a").stat().st_size // 4)
+    assert np.mean(small.predict(UNSEEN[0]) == UNSEEN[1]) > 0.9
+
+
+def test_it_works_from_disk_and_counts_the_vectors_in_the_budget(tmp_path):
+    corpus = fastlin.read(
+        write_jsonl(tmp_path / "a.jsonl", *synonyms.rows(9000, words=range(3000)))
+    )
+    words = [f"t{k}w{word}" for word in range(3100) for k in range(4)]
+    wide = Vectors(words, np.tile(synonyms.encoder(words), 10))
+    for vectors, in_memory in (None, True), (wide, False):
+        options = TextOptions(vectors=vectors, memory="3MB")
+        assert (
+            read_examples(options, LinearOptions(), Examples(corpus)).dataset.in_memory == in_memory
+        )
+    classifier = TextClassifier(vectors=wide, memory="3MB").fit(corpus)
+    assert classifier.score(*synonyms.rows(200, 1, range(3000, 3100))) > 0.95
+
+
+def test_of_words_that_fall_together_the_first_counts():
+    own = dict(zip(VECTORS.words, VECTORS.matrix, strict=True))
+    added = {"Apple": "t0w1", "apple": "t1w1", "pear-tree": "t2w1", "plum plum": "t2w1"}
+    vectors = Vectors([*own, *added], [*own.values(), *map(own.get, added.values())])
+    classifier = TextClassifier(vectors=vectors).fit(*FEW)
+    assert classifier.predict(["APPLE"]).tolist() == ["class0"]
+    np.testing.assert_allclose(classifier.predict_proba(["pear-tree", "plum"]), 0.25, atol=1e-5)
+    cased = TextClassifier(vectors=vectors, lowercase=False).fit(*FEW)
+    assert cased.predict(["Apple", "apple"]).tolist() == ["class0", "class1"]
+
+
+def test_new_words_are_bounded_and_the_first_are_kept(monkeypatch):
+    monkeypatch.setattr(projections, "_MOST_NEW_WORDS", 5)
+    plain, folded = (TextClassifier(vectors=it).fit(*FEW).model_ for it in (None, VECTORS))
+    assert predictor_of(folded).n_features == predictor_of(plain).n_features + 5
+    np.testing.assert_allclose(folded.predict_proba(["t0w59"]), 0.25, atol=1e-5)
+
+
+def test_vectors_of_other_words_get_a_warning():
+    with pytest.warns(UserWarning, match="almost no word of the texts is among the 3 of `vectors`"):
+        classifier = TextClassifier(vectors=Vectors(["le", "la", "les"], np.eye(3))).fit(*FEW)
+    assert classifier.vector_strength_ == 0
+
+
+def test_too_few_rows_to_hold_out_still_use_vectors():
+    classifier = TextClassifier(vectors=VECTORS).fit(["t0w1", "t1w1"], ["a", "b"])
+    assert classifier.predict(["t0w9", "t1w9"]).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"estimator": NaiveBayes()}, "can't use `vectors`"),
+        ({"weights": "sparse"}, "doesn't go with `vectors`"),
+        ({"ngram_range": (2, 2)}, "single words"),
+        ({"weighting": "delta_idf"}, "another `weighting`"),
+        ({"vectors": {"a": [1]}}, "vectors must be Vectors or a path"),
+        ({"vectors": "missing.vec"}, "missing.vec"),
+    ],
+)
+def test_what_cant_use_vectors_says_so(options, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        TextClassifier(**{"vectors": VECTORS} | options).fit(*FEW)
+
+
+def test_a_cluster_says_so():
+    from fastlin.cluster.reading import read
+
+    with pytest.raises(ValueError, match="a cluster can't train with `vectors`"):
+        read_examples(
+            TextOptions(vectors=VECTORS),
+            LinearOptions(),
+            Examples(*FEW),
+            read=lambda *it: read(None, *it),
+        )
+
+
+def test_learning_on_is_refused_and_loses_nothing(classifier, tmp_path):
+    classifier.save(tmp_path / "m")
+    for each in classifier, TextClassifier.load(tmp_path / "m"):
+        with pytest.raises(ValueError, match="word vectors in its weights can't learn on"):
+            each.partial_fit(*FEW)
+        assert each.score(*UNSEEN) > 0.95
+    with pytest.raises(ValueError, match="need all the rows at once"):
+        TextClassifier(vectors=VECTORS).partial_fit(*FEW)
+
+
+def test_tuning_keeps_the_vectors():
+    tuned = fastlin.tune(*FEW, seconds=1, start=TextClassifier(vectors=VECTORS))
+    assert tuned.vectors is VECTORS
+    assert tuned.trials_[0]["score"] > 0.9

@@ -1,0 +1,55 @@
+import json
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import synonyms
+from corpora import write_jsonl
+from typer.testing import CliRunner
+
+import fastlin
+from fastlin.cli import app
+
+FEW = synonyms.rows(40, words=range(30))
+UNLABELLED = synonyms.rows(1500, seed=2)[0]
+UNSEEN = synonyms.rows(400, seed=1, words=range(30, 60))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    model = SimpleNamespace(encode=synonyms.encoder)
+    library = SimpleNamespace(SentenceTransformer={"some/model": model}.__getitem__)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
+    monkeypatch.chdir(tmp_path)
+    write_jsonl(tmp_path / "few.jsonl", *FEW)
+    (tmp_path / "all.txt").write_text("\n".join(UNLABELLED))
+
+    def invoke(command):
+        result = CliRunner().invoke(app, [*command.split(), "--json"], catch_exceptions=False)
+        return json.loads(result.stdout)
+
+    return invoke
+
+
+def accuracy(path):
+    return np.mean(fastlin.load(path).predict(UNSEEN[0]) == UNSEEN[1])
+
+
+@pytest.mark.parametrize("source", ["--dimensions 10", "--encoder some/model"])
+def test_the_commands_make_and_use_vectors(run, source):
+    made = run(f"vectors all.txt -o v.vec {source}")
+    assert (made["rows"], made["words"], made["dimensions"]) == (1500, 280, 10)
+    run("train few.jsonl --vectors v.vec -o m")
+    assert accuracy("m") > 0.8
+
+
+def test_an_encoder_refuses_the_flags_of_learning(run):
+    with pytest.raises(ValueError, match="--encoder would ignore --dimensions"):
+        run("vectors all.txt -o v.vec --encoder some/model --dimensions 5")
+
+
+def test_the_distil_command(run):
+    result = run("distil few.jsonl --unlabelled all.txt --encoder some/model -o m --label label")
+    assert (result["rows"], result["unlabelled_rows"]) == (40, 1500)
+    assert accuracy("m") > 0.95
