@@ -1,6 +1,7 @@
 """How kernels are compiled and cached. No other module sets a Numba option."""
 
 import hashlib
+import os
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event, serialize, types
 from numba.core.caching import CompileResultCacheImpl, NullCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import overload_method
 
@@ -28,6 +30,15 @@ _OPTIONS = {
     "no_cfunc_wrapper": True,
 }
 _INLINE = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
+
+if hasattr(os, "register_at_fork"):
+    # Loading or binding a kernel takes this lock. A child that inherited it from another thread
+    # would wait for ever, so a fork waits its turn.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 def kernel(function: F) -> F:

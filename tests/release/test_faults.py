@@ -7,12 +7,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import pytest
 from corpora import ROOT, command, run, topics, write_jsonl
+from numba.core.compiler_lock import global_compiler_lock
 
 import fastlin
 from fastlin.kernels.compile import on_first_compile
@@ -115,6 +117,25 @@ def test_a_forked_process_predicts():
     child = multiprocessing.get_context("fork").Process(
         target=lambda: os._exit(model.predict(TEXTS).tolist() != expected)
     )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_fork_while_another_thread_loads_a_kernel():
+    model = fastlin.TextClassifier().fit(TEXTS[:100], LABELS[:100]).model_
+    loading = threading.Event()
+
+    def load_slowly():
+        with global_compiler_lock:
+            loading.set()
+            time.sleep(0.5)
+
+    threading.Thread(target=load_slowly).start()
+    loading.wait()
+    context = multiprocessing.get_context("fork")
+    child = context.Process(target=model.top_k, args=(TEXTS[:1],), daemon=True)
     child.start()
     child.join(60)
     assert child.exitcode == 0
