@@ -29,7 +29,16 @@ class Judged(NamedTuple):
         return np.asarray(self.probabilities[np.arange(len(self.best)), self.best])
 
 
-def judge(predictor: Predictor, data: Any, labels: Coded) -> Judged:
+def _places(names: list[Any], classes: list[Any], label_prefix: str) -> Array:
+    """Reading takes the prefix off a file's labels, while a fastText model keeps an unusual one."""
+    places = find_labels(names, classes)
+    if label_prefix and (places < 0).any():
+        with_prefix = find_labels([f"{label_prefix}{name}" for name in names], classes)
+        return np.where(places < 0, with_prefix, places)
+    return places
+
+
+def judge(predictor: Predictor, data: Any, labels: Coded, label_prefix: str = "") -> Judged:
     def finish(scores: Scores) -> tuple[Array, Array]:
         return predictor.probabilities(scores.values), scores.best
 
@@ -40,7 +49,7 @@ def judge(predictor: Predictor, data: Any, labels: Coded) -> Judged:
     else:
         predicted = best[:, None] == np.arange(len(predictor.classes))
 
-    places = find_labels(labels.names, predictor.classes)
+    places = _places(labels.names, predictor.classes, label_prefix)
     rows = np.repeat(np.arange(labels.rows), np.diff(labels.ptr))
     columns = places[labels.codes]
     known = columns >= 0

@@ -14,7 +14,7 @@ from fastlin.evaluation.judging import Judged, judge
 from fastlin.evaluation.regression import RegressionEvaluation, estimate
 from fastlin.evaluation.thresholds import ThresholdCounts, ThresholdQuery
 from fastlin.features.texts import check_column, chunks
-from fastlin.io.corpus import Corpus, batches, disk_size
+from fastlin.io.corpus import Corpus, batches, disk_size, options_of
 from fastlin.model.batches import CELLS, as_trained, scorable
 from fastlin.model.model import Model, predictor_of
 from fastlin.model.predictor import Predictor
@@ -125,10 +125,10 @@ def new_evaluation(
     return RegressionEvaluation()
 
 
-def _compare(predictor: Predictor, data: Any, labels: Any) -> Any:
+def _compare(predictor: Predictor, data: Any, labels: Any, label_prefix: str = "") -> Any:
     """What the predictor's kind of evaluation adds up."""
     if predictor.classes:
-        return judge(predictor, data, code_labels(labels))
+        return judge(predictor, data, code_labels(labels), label_prefix)
     return estimate(predictor, data, check_targets(labels))
 
 
@@ -143,7 +143,7 @@ def count_corpus(
     with progress.reading("Testing", disk_size(corpus)) as advance:
         for batch in batches(corpus, labelled=True, numeric=not predictor.classes):
             for data, labels in scorable(predictor, batch):
-                compared = _compare(predictor, data, labels)
+                compared = _compare(predictor, data, labels, options_of(corpus).label_prefix)
                 evaluation.add(compared)
                 watch(compared)
             advance(batch.rows, batch.consumed)

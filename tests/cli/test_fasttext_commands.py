@@ -45,6 +45,12 @@ def test_a_space_that_fasttext_doesnt_split_at_stays_in_the_text(call, tmp_path)
     assert [json.loads(line)["probability"] for line in lines] == pytest.approx(wanted, abs=1e-4)
 
 
+def test_a_model_with_its_own_prefix_is_tested_on_its_own_file(call):
+    model, lines = model_file("own prefix"), training_file("own prefix")
+    found = json.loads(call("test", model, lines, "--label-prefix", "#", "--json"))
+    assert found["accuracy"] == pytest.approx(oracle("own prefix").test(str(lines))[1])
+
+
 def test_shards_are_filtered_by_a_label(call, tmp_path):
     (tmp_path / "in").mkdir()
     for part in 0, 1:
