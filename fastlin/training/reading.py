@@ -20,7 +20,7 @@ from fastlin.features.statistics import document_frequencies
 from fastlin.features.vectors.vectors import Vectors, open_vectors
 from fastlin.features.vectors.words import word_buckets
 from fastlin.features.vocabulary import Renumber
-from fastlin.io.corpus import Corpus, columns_read, options_of
+from fastlin.io.corpus import Corpus, columns_read, options_of, other_text_columns
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 from fastlin.options import LearnerOptions, LinearOptions, RidgeOptions, TextOptions
@@ -97,6 +97,8 @@ def read_examples(
 
 def _unusual_text_columns(corpus: Corpus) -> tuple[str | int, ...]:
     """Nothing for what any reading would find, so that a file's format leaves no mark."""
+    if other_text_columns(corpus):  # The first file's name would be wrong for the others.
+        return ()
     columns = columns_read(corpus).text
     unnamed = not options_of(corpus).text and all(isinstance(each, int) for each in columns)
     return () if unnamed or [str(each).lower() for each in columns] == ["text"] else tuple(columns)
