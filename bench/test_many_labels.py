@@ -99,3 +99,24 @@ def test_a_million_rows(warm, report, tmp_path):
     right = {who: accuracy(model.predict(texts), labels) for who, model in models.items()}
     report("Many labels: accuracy on a million generated rows, %", [right])
     assert right["fastlin"] >= right["napkinXC"]
+
+
+ALLOWANCE = 600  # MB, as the docs state it.
+
+
+def test_classes_that_come_last_stay_within_memory(warm, report, tmp_path):
+    usual = (f"a\tw{row % 1000} v{row % 997}\n" for row in range(400_000))
+    rare = (f"c{row}\tu{row % 900}\n" for row in range(1000))
+    (tmp_path / "late.tsv").write_text("".join(["label\ttext\n", *usual, *rare]))
+    for weights in "auto", "dense":
+        options = "--weights", weights, "--memory", "64MB", "--ngram-range", "1,1"
+        peak = train(tmp_path / "late.tsv", tmp_path / "model", *options).megabytes
+        report("Peak MB under `--memory`", [{"job": f"late classes, {weights}", "peak": peak}])
+        assert peak <= 64 + ALLOWANCE
+
+
+def test_character_ngrams_stay_within_memory(data, warm, report, tmp_path):
+    options = "--char-ngram-range", "2,5", "--memory", "256MB"
+    peak = train(data / "20news" / "train.tsv.gz", tmp_path / "model", *options).megabytes
+    report("Peak MB under `--memory`", [{"job": "20news, characters", "peak": peak}])
+    assert peak <= 256 + 202 + ALLOWANCE  # The weights take 202 MB.
