@@ -47,7 +47,7 @@ class Problem(NamedTuple):
 class Search(NamedTuple):
     """How to find rows' rivals."""
 
-    index: Csr
+    index: Csr  # type: ignore[assignment]
     support: Csr  # For each row, the labels whose duals aren't zero. A new row has none.
     most: int
     least_lead: float

@@ -19,7 +19,7 @@ _STRIDE = 32  # Scores that are compared with a bar at once.
 class SparseTables(NamedTuple):
     """All that scoring reads of a model."""
 
-    index: Csr
+    index: Csr  # type: ignore[assignment]
     blank: Array  # The leads of a row with no known feature.
     occupancy: float  # With the next, as `trust_of` needs them.
     familiar: float
@@ -59,7 +59,7 @@ def _trust(tables: SparseTables, features: Array) -> float:
     known = 0
     for j in range(len(features)):
         known += features[j] > 0
-    return trust_of(tables, known, len(features))
+    return trust_of(tables, known, len(features))  # type: ignore[arg-type]
 
 
 @routine
