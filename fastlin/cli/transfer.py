@@ -32,7 +32,7 @@ def vectors(
     began = time.perf_counter()
     corpus = open_corpus(files, given)
     check_output(output, corpus)
-    options = {"verbose": True} | chosen(LsaOptions, given)
+    options: dict[str, Any] = {"verbose": True} | chosen(LsaOptions, given)
     announce_compiling()
     if encoder is None:
         found = fastlin.Vectors.learn(corpus, **options)

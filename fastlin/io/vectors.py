@@ -38,6 +38,9 @@ class _Part(NamedTuple):
     matrix: Array
     places: Sequence[int]  # The number of each one's line, or in a binary file, its own.
 
+    def first(self, count: int) -> "_Part":
+        return _Part(self.words[:count], self.matrix[:count], self.places[:count])
+
 
 def read_vectors(location: Location, max_words: int | None) -> tuple[list[str], Array]:
     with open_stream(as_path(location), "utf-8") as stream:
@@ -58,7 +61,7 @@ def read_vectors(location: Location, max_words: int | None) -> tuple[list[str], 
         last = 0
         for part in parts:
             if max_words is not None:
-                part = _Part(*(column[: max_words - len(words)] for column in part))
+                part = part.first(max_words - len(words))
             where = f"{stream.name}, {unit}"
             _check_numbers(part, where)
             if promised is not None and len(words) + len(part.words) > promised:

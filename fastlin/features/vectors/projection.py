@@ -168,5 +168,5 @@ def _standardise(matrix: Array, shares: Array) -> None:
 def _expected_frequencies(seen: Array, new_words: int) -> Array:
     """New words will together come as often as the words seen once (Good-Turing), by Zipf's law."""
     zipf = 1 / (len(seen) + np.arange(1.0, new_words + 1))
-    expected = zipf * max(np.count_nonzero(seen == 1), 1) / (zipf.sum() or 1)
+    expected = zipf * max(int(np.count_nonzero(seen == 1)), 1) / (zipf.sum() or 1)
     return np.asarray(np.minimum(expected, 0.99))

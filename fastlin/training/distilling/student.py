@@ -64,7 +64,7 @@ def distil(
             return replace(data, dataset=parts[part])
 
         held_rows = [_numbers(held) for held, _ in splits]
-        trials = {}
+        trials: dict[float, HeldOut] = {}
         with progress.stage("Weighing the teacher", len(_WEIGHTS)) as report:
             for weight in _WEIGHTS:
                 report(len(trials), f"weight {weight:g}")
