@@ -165,14 +165,16 @@ def train(
 ) -> None:
     """Train a model on labelled files."""
     from fastlin.cluster import reader_for
+    from fastlin.model.model import predictor_of
     from fastlin.training.builder import Examples
+    from fastlin.training.checkpoint import trainable_state, vector_strength
     from fastlin.training.trainer import OnlineTrainer, fit
 
     began = time.perf_counter()
     earlier = None if resume is None else open_model(resume)
     corpus = open_corpus(files, given, classes=classes, model=earlier)
     watched = open_corpus(dev, given) if dev else None
-    check_output(output, corpus, watched)
+    check_output(output, corpus, watched, given.get("vectors"))
     if earlier:
         if dev or scheduler:
             raise ValueError("--resume learns in one go, here; drop --dev and --scheduler")
@@ -187,6 +189,10 @@ def train(
             dev_examples = Examples(watched) if watched else None
             model, history = fit(settings, Examples(corpus), dev=dev_examples, read=read)
     result, text = save_trained(model, history, corpus, output, began)
+    if given.get("vectors"):
+        strength = result["vector_strength"] = vector_strength(trainable_state(predictor_of(model)))
+        unused = "The vectors didn't help on held-out rows, so the model ignores them."
+        text += f"\nThe vectors count at a strength of {strength:g}." if strength else f"\n{unused}"
     if watched:
         report_skipped(watched)
         scores = (f"{each['dev_score']:.2%}" for each in result["history"][-20:])
@@ -221,7 +227,7 @@ def tune(
     corpus = open_corpus(files, given, classes=classes)
     start = chosen_settings(learner, given)
     if output is not None:
-        check_output(output, corpus)
+        check_output(output, corpus, given.get("vectors"))
     best, trials = search(start, Examples(corpus), seconds)
     result = {"options": changes(best, start), "trials": trials}
     shown = [trials[0], *sorted(trials[1:], key=lambda trial: -trial["score"])[:8]]

@@ -40,8 +40,10 @@ def accuracy(path):
 def test_the_commands_make_and_use_vectors(run, source):
     made = run(f"vectors all.txt -o v.vec {source}")
     assert (made["rows"], made["words"], made["dimensions"]) == (1500, 280, 10)
-    run("train few.jsonl --vectors v.vec -o m")
+    assert run("train few.jsonl --vectors v.vec -o m")["vector_strength"] > 0
     assert accuracy("m") > 0.8
+    with pytest.raises(ValueError, match="is also an input"):
+        run("train few.jsonl --vectors v.vec -o v.vec")
 
 
 def test_an_encoder_refuses_the_flags_of_learning(run):
