@@ -193,7 +193,7 @@ def test_accuracy_against_time(corpus, vectors_of, encoder, race, report, tmp_pa
     runners = {name: lambda it=model: it.predict(texts) for name, model in models.items()}
     answers = {name: run() for name, run in runners.items()}
 
-    # So few rows need many epochs: fastText's accuracy levels off near these options.
+    # So few rows need many epochs.
     options = {"dim": 100, "epoch": 300, "lr": 1.0, "wordNgrams": 1}
     peer = FastText(options, tmp_path, few, (texts, truth))
     peer.fit()
