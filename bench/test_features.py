@@ -23,18 +23,55 @@ def peer_accuracy(peer, labels):
     return 100 * np.mean(np.array(peer.answers()) == labels)
 
 
-@pytest.mark.parametrize("name", CORPORA)
-def test_calibration(name, corpus, report):
-    (texts, labels), chance, row = corpus(name, "test"), random.Random(0), {"corpus": name}
-    for learner in fastlin.NaiveBayes(), fastlin.NBSVM(), fastlin.LinearClassifier():
-        model = fastlin.TextClassifier(learner).fit(*corpus(name, "train"))
-        top, right = model.predict_proba(texts).max(1), model.predict(texts) == labels
-        gaps = np.bincount(np.minimum(top * 15, 14).astype(int), top - right)
-        row[f"error, {type(learner).__name__}"] = abs(gaps).sum() / len(top)
+def calibration_error(model, texts, labels):
+    top, right = model.predict_proba(texts).max(1), model.predict(texts) == labels
+    gaps = np.bincount(np.minimum(top * 15, 14).astype(int), top - right)
+    return abs(gaps).sum() / len(top)
+
+
+def gibberish():
+    chance = random.Random(0)
     words = ["".join(chance.choices(string.ascii_lowercase, k=8)) for _ in range(10_000)]
-    gibberish = [" ".join(chance.choices(words, k=chance.randint(1, 20))) for _ in range(10_000)]
-    row["gibberish over 0.9, %"] = 100 * np.mean(model.predict_proba(gibberish).max(1) > 0.9)
-    report("Calibration", [row])
+    return [" ".join(chance.choices(words, k=chance.randint(1, 20))) for _ in range(10_000)]
+
+
+@pytest.mark.parametrize("name", [*CORPORA, "sst5"])
+def test_calibration(name, corpus, report):
+    (texts, labels), test, row = corpus(name, "train"), corpus(name, "test"), {"corpus": name}
+    for learner in fastlin.LinearClassifier(), fastlin.NaiveBayes(), fastlin.NBSVM():
+        model = fastlin.TextClassifier(learner).fit(texts, labels)
+        row[type(learner).__name__] = calibration_error(model, *test)
+    for copies in 2, 5:
+        model = fastlin.TextClassifier().fit(texts * copies, labels * copies)
+        row[f"each row {copies} times"] = calibration_error(model, *test)
+    report("Calibration error", [row])
+
+
+@pytest.mark.parametrize(
+    ("name", "minority", "options"),
+    [
+        ("20news", "sci.", {}),
+        ("20news", "comp.graphics", {}),
+        ("20news", "sci.", {"estimator": fastlin.NaiveBayes()}),
+        ("20news", "sci.", {"estimator": fastlin.NBSVM()}),
+        ("20news", None, {}),
+        ("imdb", None, {}),
+        ("reuters", None, {}),
+        ("langid", None, {}),
+        ("langid", None, {"char_ngram_range": (2, 4)}),
+    ],
+    ids=str,
+)
+def test_unfamiliar_text(name, minority, options, corpus, report):
+    texts, labels = corpus(name, "train")
+    labels = [label.startswith(minority) for label in labels] if minority else labels
+    model = fastlin.TextClassifier(**options).fit(texts, labels).model_
+    shares = model.predict_proba([""])[0]
+    row = {"corpus": name, "against the rest": minority or "", "options": options or ""}
+    for kind, strange in ("gibberish", gibberish()), ("Chinese", corpus("waimai", "test")[0]):
+        for suffix, each in ("", model), (", compressed", model.compress()):
+            row[kind + suffix] = float(abs(each.predict_proba(strange).mean(0) - shares).max())
+    report("The furthest that a mean probability lies from its class's share", [row])
 
 
 @pytest.mark.filterwarnings("ignore:.* unknown labels")
