@@ -179,10 +179,10 @@ def with_model_columns(corpus: Corpus, text_columns: Sequence[Column] | None) ->
     found as usual. The corpus that is returned counts its own `rows` and `skipped`.
     """
     options = corpus._options
-    if not text_columns or listed(options.text):
+    if listed(options.text):
         return corpus
     given = {field.name: getattr(options, field.name) for field in fields(ReadOptions)}
-    options = ModelReadOptions(**given, model_columns=tuple(text_columns))
+    options = ModelReadOptions(**given, model_columns=tuple(text_columns or ()))
     for_model = Corpus(corpus._sources, options, corpus._label_type)
     for_model._was_read = corpus._was_read and any(it.is_pipe() for it in corpus._sources)
     return for_model

@@ -119,6 +119,7 @@ def _with_batch(
         scale=scale_of(statistics, whole.recipe, settings.text.n_jobs),
         weights=weights,
         target=data.target,
+        text_columns=data.text_columns or whole.text_columns,
     )
 
 

@@ -77,6 +77,12 @@ def test_train_says_what_it_read_and_the_model_reads_the_same(folder):
     with pytest.warns(UserWarning, match="title"):
         call("predict", "model", "crawl/same.jsonl")
 
+    (folder / "b.csv").write_text("url,label\nw1,class0\n")
+    with pytest.warns(UserWarning, match="read from column 'url'"):
+        call("predict", "classifier", "b.csv")
+    call("train", "a.csv", "--resume", "model", "--text", "title", "-o", "model")
+    assert json.loads(call("info", "model", "--json"))["text_columns"] == ["title"]
+
 
 def test_a_score_is_added_to_every_row(folder):
     (folder / "a.jsonl").write_text(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fastlin.io.batch import Request
 from fastlin.io.notes import ColumnsRead, Notes
-from fastlin.io.options import Column, ReadOptions, listed, model_columns
+from fastlin.io.options import Column, ModelReadOptions, ReadOptions, listed, model_columns
 
 # The names of the first set win over those of the second.
 _TEXT_NAMES = (
@@ -136,8 +136,19 @@ def choose_columns(
     read = ColumnsRead(identify(choice.texts, header), identify(choice.labels, header))
     if not as_trained and _differs(recorded, read.text, header):
         warn_of_other_text(request, f"column {read.text[0]!r}")
+    elif isinstance(options, ModelReadOptions) and not recorded:
+        _warn_if_unusual(read.text[0], len(names), request)
     request.notes.add_columns(read)
     return choice
+
+
+def _warn_if_unusual(text: Column, columns: int, request: Request) -> None:
+    """A model that recorded no column learned from a usual one, which this file may lack."""
+    if columns > 1 and isinstance(text, str) and not _usual(_TEXT_NAMES, [text], []):
+        request.notes.warn(
+            f"an input has no column called 'text' or the like, so its text is read from column "
+            f"{text!r}; pass `text` to choose"
+        )
 
 
 def _completed(asked: Choice, names: Sequence[str], request: Request, file: str) -> Choice:
