@@ -5,7 +5,7 @@ import os
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -46,11 +46,6 @@ def kernel(function: F) -> F:
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = _DiskCache(function)
     return cast(F, dispatcher)
-
-
-def bound(kernel: Any, *arguments: Any) -> Callable[[], Any]:
-    """A call that is made again and again, with no time spent on finding its types."""
-    return partial(kernel.compile(tuple(map(numba.typeof, arguments))), *arguments)
 
 
 def inline(function: F) -> F:

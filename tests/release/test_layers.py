@@ -159,7 +159,7 @@ def numba_outside_kernels(trees):
     """Neither Numba, nor the decorators that compile with it."""
     compilers = re.compile(
         r"(numba|llvmlite)\b|fastlin\.kernels\.compile\b"
-        r"(?!\.(bound|cache_folder|on_first_compile|target_cpu)$)"
+        r"(?!\.(cache_folder|on_first_compile|target_cpu)$)"
     )
     for path, tree in trees.items():
         if package_of(path) != "kernels":
@@ -267,7 +267,7 @@ def test_a_violation_is_found(check, path, code):
         ("io/a.py", "'pass `label`, or dask worker --nthreads; a non-label'"),
         ("model/a.py", "model._state\nrow._replace(x=1)"),
         ("model/a.py", "from fastlin.io.files import local_file\nsafe_open(file.path)"),
-        ("model/a.py", "from fastlin.kernels.compile import bound"),
+        ("model/a.py", "from fastlin.kernels.compile import cache_folder"),
         ("kernels/a.py", "import numba"),
     ],
 )

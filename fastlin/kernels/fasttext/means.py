@@ -191,9 +191,8 @@ def _add_text(embedding: Embedding, text: Array, scratch: Scratch, total: Array)
         earlier_words = words
         words = store_some(hashes, words, load(hashes, first), known_lanes | unknown_lanes)
 
-        if (
-            ngrams.most_words > 1
-        ):  # As a constant, 2 takes the inner loop out of the commonest case.
+        # As a constant, 2 takes the inner loop out of the commonest case.
+        if ngrams.most_words > 1:
             waiting = _list_word_ngrams(embedding, hashes, earlier_words, words, 2, rows, waiting)
         for n in range(3, ngrams.most_words + 1):
             waiting = _list_word_ngrams(embedding, hashes, earlier_words, words, n, rows, waiting)
