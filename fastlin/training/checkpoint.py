@@ -105,8 +105,7 @@ def _numbers(state: TrainingState) -> dict[str, float]:
 
 def trainable_state(predictor: Predictor) -> ModelState | SparseState:
     if not isinstance(predictor, DensePredictor | SparsePredictor):
-        kind = predictor.describe()["kind"]
-        raise ValueError(f"a {kind} model can't learn on; train a fastlin model on all the rows")
+        raise ValueError("a fastText model can't learn on; train a fastlin model on all the rows")
     return predictor.state
 
 

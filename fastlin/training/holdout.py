@@ -154,9 +154,11 @@ def _rescale(block: Block, others: Statistics, scale: Array, state: TrainingStat
 
 def _familiarity(block: Block, rows: Array, is_known: Array, chance: float) -> Array:
     """The share of each row's features that are known, beyond chance, as in the scoring kernel."""
-    entries = np.diff(block.X.indptr)[rows]
-    is_known = is_known[block.X.indices]
-    spans = zip(block.X.indptr[rows].tolist(), block.X.indptr[rows + 1].tolist(), strict=True)
-    known = np.array([np.count_nonzero(is_known[start:stop]) for start, stop in spans])
-    share = known[entries > 0] / entries[entries > 0]
+    entries = np.diff(block.X.indptr)
+    filled = entries > 0
+    known = np.zeros(len(entries), np.int64)
+    starts = block.X.indptr[:-1][filled]
+    known[filled] = np.add.reduceat(is_known[block.X.indices], starts, dtype=np.int32)
+    rows = rows[filled[rows]]
+    share = known[rows] / entries[rows]
     return np.asarray(np.maximum(share - chance, 0) / max(1 - chance, 1e-9), np.float32)

@@ -113,7 +113,7 @@ def test_the_strongest_words_are_those_that_training_gave_a_class(kind):
 def test_compressing_and_learning_on_are_refused():
     with pytest.raises(ValueError, match="a fastText model can't be compressed"):
         fastlin.load(model_file("hs")).compress()
-    with pytest.raises(ValueError, match="a fasttext model can't learn on"):
+    with pytest.raises(ValueError, match="a fastText model can't learn on"):
         fastlin.TextClassifier.load(model_file("hs"))
 
 
