@@ -178,7 +178,7 @@ def train(
     if earlier:
         if dev or scheduler:
             raise ValueError("--resume learns in one go, here; drop --dev and --scheduler")
-        trainer = OnlineTrainer.resuming(earlier, history=[])
+        trainer = OnlineTrainer.resuming(earlier, history=[], memory=given.get("memory"))
         settings = chosen_settings(learner, given, regress=regress, earlier=trainer.settings)
         trainer.partial_fit(settings, Examples(corpus))
         model, history = trainer.finish()

@@ -64,7 +64,11 @@ def vectors(
 def distil(
     output: Output,
     unlabelled: Annotated[
-        list[str], typer.Option(metavar="FILE", help="Texts for the teacher to label. Repeatable.")
+        list[str],
+        typer.Option(
+            metavar="FILE",
+            help="Texts for the teacher to label, read with the same input flags. Repeatable.",
+        ),
     ],
     encoder: Annotated[str, _ENCODER],
     files: Files = None,

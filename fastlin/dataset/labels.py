@@ -1,5 +1,6 @@
 """Labels in any container, as numbers."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import suppress
 from itertools import chain
@@ -219,7 +220,7 @@ class Classes:
     def __init__(self, known: Sequence[Any] = ()) -> None:
         self.names = list(known)
         self._numbers = {name: k for k, name in enumerate(known)}
-        self._characters = 0
+        self._bytes = 0
 
     def number(self, names: list[Any]) -> Array:
         if names and self.names and type(names[0]) is not type(self.names[0]):
@@ -227,11 +228,11 @@ class Classes:
         for name in names:
             if self._numbers.setdefault(name, len(self.names)) == len(self.names):
                 self.names.append(name)
-                self._characters += len(str(name))
+                self._bytes += len(json.dumps(json.dumps(str(name))))  # JSON within JSON.
         hint = "which is the limit; are the texts and the labels the right way round?"
         if len(self.names) > MAX_CLASSES:
             raise ValueError(f"there are over {MAX_CLASSES:,} different labels, {hint}")
-        if self._characters > MAX_HEADER_BYTES:
+        if self._bytes > MAX_HEADER_BYTES:
             raise ValueError(f"the different labels take over {MAX_HEADER_BYTES:,} bytes, {hint}")
         return np.array([self._numbers[name] for name in names], np.uint32)
 

@@ -25,6 +25,8 @@ def check_targets(given: Any) -> Array:
     if isinstance(given, str | bytes | Mapping | Set) or not isinstance(given, Iterable):
         kind = type(given).__name__
         raise TypeError(f"expected a list or a column of numbers, one for each row, not {kind}")
+    if isinstance(given, np.ma.MaskedArray):
+        given = np.array(given.tolist(), object)  # What is masked becomes None.
     targets = np.asarray(given if hasattr(given, "__array__") else np.fromiter(given, object))
     if targets.ndim == 2 and targets.shape[1] == 1:
         targets = targets[:, 0]

@@ -92,7 +92,8 @@ class Estimator(BaseEstimator):
     def _partial_fit(self, examples: Examples, classes: Any = None) -> Self:
         settings = self._settings()
         if self._model is not None:
-            online = OnlineTrainer.resuming(self._model, self._history, self._calibrated)
+            memory = settings.text.memory
+            online = OnlineTrainer.resuming(self._model, self._history, memory, self._calibrated)
         else:
             online = self._trainer or OnlineTrainer(settings, self._calibrated)
         online.partial_fit(settings, examples, classes)

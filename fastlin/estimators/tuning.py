@@ -19,6 +19,8 @@ def tune(
     >>> tune(["good film", "bad film"] * 10, ["good", "bad"] * 10, seconds=0.2)
     TextClassifier()
     """
+    if not isinstance(start, TextClassifier | None):
+        raise TypeError(f"start must be a TextClassifier, not {type(start).__name__}")
     texts, labels = (list(it) if isinstance(it, Iterator) else it for it in (texts, labels))
     given = (TextClassifier() if start is None else start)._settings()
     chosen, trials = search(given, Examples(texts, labels), seconds)

@@ -2,13 +2,14 @@
 
 import os
 import threading
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from fastlin.dataset.labels import require_label
 from fastlin.io.files import digest
+from fastlin.io.filesystems.paths import shown
 from fastlin.kernels.numbers import Array
 from fastlin.model.model import Model, load, predictor_of
 from fastlin.model.predictor import Scores
@@ -31,7 +32,7 @@ def _load_version(path: str, version: str, n_jobs: int | None) -> Model:
     model = load(path, n_jobs=n_jobs)
     if digest(path) != version:
         raise ValueError(
-            f"{path} is not the file that this Scorer was made from; "
+            f"{shown(path)} is not the file that this Scorer was made from; "
             "give every worker the same file, or make a new Scorer"
         )
     return model
@@ -56,20 +57,24 @@ class Scorer:
         self._path = os.fspath(path)
         self._label = label
         self._n_jobs = n_jobs
+        self._loaded: Model | None = None
         # With this in the pickle, no cache of models or of results outlives a change of the file.
         self._version = digest(self._path)
         self._class = _scored_class(self._model, label)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_model"}
+        return vars(self) | {"_loaded": None}
 
     def __repr__(self) -> str:
-        return f"Scorer({self._path!r}, {self._label!r}, n_jobs={self._n_jobs})"
+        return f"Scorer({shown(self._path)!r}, {self._label!r}, n_jobs={self._n_jobs})"
 
-    @cached_property
+    @property
     def _model(self) -> Model:
-        with _loading:
-            return _load_version(self._path, self._version, self._n_jobs)
+        """Not a `cached_property`, whose own lock a fork could inherit while it is held."""
+        if self._loaded is None:
+            with _loading:
+                self._loaded = _load_version(self._path, self._version, self._n_jobs)
+        return self._loaded
 
     def __call__(self, texts: Any) -> Array:
         """The scores, as float64, of a list or any column that a `Model` takes."""

@@ -42,8 +42,10 @@ _CENTROID_LABELS = 40  # The strongest, of each feature.
 _FIRST_RIVALS = 10  # Of each row, by the centroids.
 _RIVALS = 20  # That each later sweep adds, by the weights.
 _FAINT = 0.5  # Of a row's usual value. Common words, under it, play no part in finding rivals.
+_FREQUENT = 0.02  # Of all labels. One with more weighs common words too, so it rivals every row.
 _PASSES = 2  # In each sweep.
-_SMALLEST = 0.04  # Weight, where rows have unit length.
+_SMALLEST = 0.04  # Weight, where `C` is 1 and rows have unit length,
+_SHORT_ROW = 64  # and at most so many entries.
 _LEAST_STEP = 0.08
 _MOST_POSTINGS = 300  # Of each feature.
 
@@ -145,7 +147,9 @@ class ShortlistSolver:
         self._classes = classes
         self._cost = cost
         self._part_bytes = part_bytes
-        self._row_length = 1.0
+        self._smallest = _SMALLEST
+        self._least_step = _LEAST_STEP
+        self._frequent = np.zeros(0, np.uint32)
         self._began = time.perf_counter()
         self._idle_rooms: deque[Room] = deque()
 
@@ -190,16 +194,29 @@ class ShortlistSolver:
     def _start_from_centroids(self, rows: Dataset) -> None:
         """Until there are weights, a row's rivals are the labels whose centroids are nearest."""
         sums = no_lines(self._classes)
-        squares = 0.0
-        count = 0
+        totals = np.zeros(4)
+        label_weights = np.zeros(self._classes)
         for block, order, _ in self._parts(rows):
-            count += len(order)
             sums = self._add_up(block, order, sums)
-            squares += float(_squared_lengths(block.X)[order].sum(dtype=float))
-        self._row_length = math.sqrt(squares / max(count, 1)) or 1.0
+            by_row = _squared_lengths(block.X), np.diff(block.X.indptr), block.weights
+            totals += [len(order), *(it[order].sum(dtype=float) for it in by_row)]
+            label_weights += np.bincount(
+                block.labels, block.weights[label_rows(block)], self._classes
+            )
+        self._set_limits(*(totals[1:] / max(totals[0], 1)).tolist())
+        is_frequent = label_weights > _FREQUENT * label_weights.sum()
+        self._frequent = np.flatnonzero(is_frequent).astype(np.uint32)
         lengths = np.sqrt(np.maximum(_squared_lengths(sums), np.float32(1e-30)))
         sums.values[:] /= np.repeat(lengths, np.diff(sums.indptr))
         self.index = inverted([sums], self._features, _CENTROID_LABELS)
+
+    def _set_limits(self, squared_length: float, entries: float, weight: float) -> None:
+        """From the mean row. A small cost shortens the steps, and a long row spreads them thin."""
+        stiffness = self._cost * weight * squared_length
+        step = min(1, 3 * stiffness / (2 * stiffness + 1))  # The first, as a share of that at 1.
+        spread = math.sqrt((squared_length or 1) * max(1, entries / _SHORT_ROW))
+        self._least_step = _LEAST_STEP * step
+        self._smallest = _SMALLEST * step / spread
 
     def _add_up(self, block: Block, rows: Array, sums: Csr) -> Csr:
         wanted = np.zeros(len(block.weights), np.float32)
@@ -220,12 +237,14 @@ class ShortlistSolver:
         search = Search(
             index=self.index,
             support=support,
+            frequent=self._frequent,
             most=most,
-            least_lead=0.0 if first else _LEAST_STEP,
+            least_lead=0.0 if first else self._least_step,
             faint=_FAINT,
             new_rows_only=not search_all,
         )
-        sizes = np.maximum(np.diff(block.label_ptr), np.diff(support.indptr)) + most
+        sizes = np.maximum(np.diff(block.label_ptr), np.diff(support.indptr))
+        sizes += most + len(self._frequent)
 
         def list_pairs(rows: Array) -> Csr:
             out = empty(len(rows), int(sizes[rows].sum()))
@@ -248,8 +267,8 @@ class ShortlistSolver:
             terms=np.column_stack([costs.astype(np.float32), _squared_lengths(block.X)]),
             intercept=INTERCEPT,
             passes=_PASSES,
-            smallest=_SMALLEST / self._row_length,
-            least_step=_LEAST_STEP,
+            smallest=self._smallest,
+            least_step=self._least_step,
         )
         tallies = np.zeros((self._classes, 3))
 

@@ -115,7 +115,9 @@ class DatasetBuilder:
         paired(collector.rows, collector.labelled)
         if not collector.rows:
             return None
-        self.sparse = self.choice.is_sparse(self._layout, self.vocabulary.size, collector.rows)
+        # Many rows of numbers may share a few features, each of which every class needs.
+        rows = 0 if self.matrix else collector.rows
+        self.sparse = self.choice.is_sparse(self._layout, self.vocabulary.size, rows)
         store = collector.finish(self._row_numbers(self.sparse), self._tables_beside_weights())
         return Dataset.of(store, self.seed, self.options.n_jobs)
 

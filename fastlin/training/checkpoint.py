@@ -109,9 +109,9 @@ def trainable_state(predictor: Predictor) -> ModelState | SparseState:
     return predictor.state
 
 
-def dense_state(predictor: Predictor) -> ModelState:
+def dense_state(predictor: Predictor, memory: int | str | None = None) -> ModelState:
     state = trainable_state(predictor)
-    return densified(state) if isinstance(state, SparseState) else state
+    return densified(state, memory) if isinstance(state, SparseState) else state
 
 
 def vector_strength(model: ModelState | SparseState) -> float:

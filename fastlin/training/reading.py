@@ -67,7 +67,7 @@ def read_examples(
         nonnegative=not isinstance(learner, LinearOptions),
         in_order=not shuffled,
         choice=choice,
-        vectors=open_vectors(text.vectors),
+        vectors=open_vectors(text.vectors, text.n_features),
     )
     if (dataset := read(builder, examples)) is None:
         raise ValueError("there are no rows to train on")
@@ -85,7 +85,7 @@ def read_examples(
         data = replace(data, vectors=builder.vectors)
         _warn_of_little_cover(builder.vectors, data, text)
     if text.min_count > 1:
-        data = without_rare_features(data, text.min_count, earlier)
+        data = without_rare_features(data, text, earlier)
     _check_size(text, learner, data, earlier, choice)
 
     if not earlier or len(data.classes) > len(earlier.classes):
@@ -146,10 +146,15 @@ def _with_targets(
 
 
 def without_rare_features(
-    data: TrainingSet, min_count: int, earlier: TrainingState | None = None
+    data: TrainingSet, text: TextOptions, earlier: TrainingState | None = None
 ) -> TrainingSet:
-    """Features that fewer rows hold become unknown, unless they are known from earlier."""
-    keep = document_frequencies(data.dataset, data.vocabulary.size) >= min_count
+    """Features that fewer rows hold become unknown, unless known from earlier or by a vector."""
+    frequency = document_frequencies(data.dataset, data.vocabulary.size)
+    keep = frequency >= text.min_count
+    if data.vectors is not None:
+        _, buckets = word_buckets(list(data.vectors.words), text)
+        features = data.vocabulary.feature_of[buckets]
+        keep[features] |= frequency[features] > 0
     if earlier:
         keep |= earlier.vocabulary.find(data.vocabulary) > 0
     vocabulary = data.vocabulary.only(keep)

@@ -109,8 +109,10 @@ class OnlineTrainer:
         self._models: dict[tuple[bool, int | None], Model] = {}
 
     @classmethod
-    def resuming(cls, model: Model, history: History, calibrated: bool = True) -> "OnlineTrainer":
-        model_state = checkpoint.dense_state(predictor_of(model))
+    def resuming(
+        cls, model: Model, history: History, memory: int | str | None, calibrated: bool = True
+    ) -> "OnlineTrainer":
+        model_state = checkpoint.dense_state(predictor_of(model), memory)
         trainer = cls(Settings(model_state.text, model_state.learner), calibrated)
         trainer._state = checkpoint.from_model(model_state, history)
         return trainer
@@ -127,6 +129,8 @@ class OnlineTrainer:
             self._check_change(settings, earlier.recipe)
         # The estimators of matrices, which aren't calibrated, take steps as scikit-learn's do.
         in_force = resolved(settings, partial=True, prefer_sgd=not self._calibrated)
+        if earlier:  # `weights` was for the fit that made the model.
+            in_force = in_force._replace(text=replace(in_force.text, weights="auto"))
         with showing_progress(settings):
             data = read_examples(
                 *in_force,

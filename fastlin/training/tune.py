@@ -24,6 +24,7 @@ from fastlin.options import (
 )
 from fastlin.training.builder import Examples, TooLargeError
 from fastlin.training.reading import read_examples
+from fastlin.training.sparse.choice import obstacle_of
 from fastlin.training.state import Settings, TrainingSet
 from fastlin.training.trainer import require_variety, resolved
 from fastlin.training.validation import predict_held_out
@@ -128,8 +129,11 @@ class _Validator:
         return data
 
     def run(self, settings: Settings, deadline: float) -> _Trial | None:
-        """None if the time ran out."""
+        """None if the time ran out, or if these settings can't keep sparse weights sparse."""
         in_force = resolved(settings)
+        is_sparse = self._read and (self._read[1].sparse or settings.text.weights == "sparse")
+        if is_sparse and obstacle_of(*in_force):
+            return None
         data = self._data(in_force)
         folds = max(_FOLDS, int(data.dataset.distinct / _ENOUGH))
         needed_folds = math.ceil(folds * min(1, _ENOUGH / data.dataset.distinct))

@@ -118,7 +118,7 @@ def _as_if_all(data: TrainingSet, settings: Settings) -> TrainingSet:
     """With the class sizes and the features of its own rows alone."""
     by_class, total = data.dataset.total(_weigh_classes, len(data.classes))
     data = replace(data, sizes=ClassSizes(by_class, float(total[0])))
-    return without_rare_features(data, settings.text.min_count)
+    return without_rare_features(data, settings.text)
 
 
 def _weigh_classes(dataset: Dataset, classes: int) -> tuple[Array, Array]:

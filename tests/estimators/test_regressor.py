@@ -159,3 +159,14 @@ def test_it_works_with_scikit_learn():
     search = GridSearchCV(TextRegressor(), {"C": [1e-3, 1]}, cv=2).fit(X=TEXTS, y=TARGETS)
     assert search.best_params_ == {"C": 1}
     assert is_regressor(clone(search.best_estimator_))
+
+
+def test_a_masked_target_is_refused():
+    targets = np.ma.masked_equal([0, 1, -999, 1], -999)
+    with pytest.raises(ValueError, match="target in row 2"):
+        TextRegressor().fit(TEXTS[:4], targets)
+
+
+def test_tune_refuses_a_regressor():
+    with pytest.raises(TypeError, match="must be a TextClassifier"):
+        fastlin.tune(TEXTS, TARGETS, start=TextRegressor())

@@ -216,3 +216,51 @@ def test_there_is_a_limit_to_the_labels(monkeypatch):
     monkeypatch.setattr("fastlin.dataset.labels.MAX_CLASSES", 99)
     with pytest.raises(ValueError, match="over 99 different labels, which is the limit"):
         TextClassifier().fit(["a"] * 100, range(100))
+
+
+def with_own_words(labels, words, seed):
+    """A sixth of a text's words come from a small pool of its class's own."""
+    random = np.random.default_rng(seed)
+    own = words // 6
+    return [
+        " ".join(
+            random.permutation(
+                [f"w{n}" for n in random.zipf(1.15, words - own) % 50_000]
+                + [f"c{label}x{n}" for n in random.integers(int(2.4 * own), size=own)]
+            )
+        )
+        for label in labels
+    ]
+
+
+@pytest.mark.parametrize(
+    ("classes", "words", "C", "extra"),
+    [(300, 30, 0.01, 0), (60, 1500, 1.0, 0), (300, 30, 1.0, 1200)],
+    ids=["a small C", "long texts", "a frequent class"],
+)
+def test_sparse_weights_are_about_as_accurate_as_dense(classes, words, C, extra):
+    labels = [*range(classes)] * 4 + [0] * extra
+    texts = with_own_words(labels, words, 0)
+    new = with_own_words(range(classes), words, 1), list(range(classes))
+    sparse, dense = (
+        TextClassifier(LinearClassifier(C=C), weights=weights).fit(texts, labels).score(*new)
+        for weights in ("sparse", "dense")
+    )
+    assert sparse > dense - 0.05 > 0.8
+
+
+def test_learning_on_from_two_rows_keeps_what_skewed_classes_taught():
+    labels = [*range(300)] * 4 + [0] * 1200
+    texts = with_own_words(labels, 30, 0)
+    new = with_own_words(range(300), 30, 1), list(range(300))
+    classifier = TextClassifier(weights="sparse").fit(texts, labels)
+    before = classifier.score(*new)
+    assert classifier.partial_fit(texts[40:42], labels[40:42]).score(*new) > before - 0.03
+
+
+def test_tuning_tries_only_options_that_stay_sparse():
+    texts, labels = topics(200, 20, signal=0.4)
+    tuned = fastlin.tune(texts, labels, seconds=60, start=TextClassifier(weights="sparse"))
+    assert kind(tuned) == "sparse"
+    assert len(tuned.trials_) > 5
+    assert not any("learner" in trial["options"] for trial in tuned.trials_)

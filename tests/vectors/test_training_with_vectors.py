@@ -218,3 +218,18 @@ def test_tuning_keeps_the_vectors():
     tuned = fastlin.tune(*FEW, seconds=1, start=TextClassifier(vectors=VECTORS))
     assert tuned.vectors is VECTORS
     assert tuned.trials_[0]["score"] > 0.9
+
+
+def test_vectors_beyond_an_eighth_of_the_buckets_change_nothing():
+    def probabilities(extra):
+        words = [*VECTORS.words, *(f"unused{n}" for n in range(extra))]
+        noise = np.random.default_rng(0).normal(size=(extra, VECTORS.matrix.shape[1]))
+        vectors = Vectors(words, np.vstack([VECTORS.matrix, noise]))
+        return TextClassifier(vectors=vectors, n_features=2**15).fit(*FEW).predict_proba(UNSEEN[0])
+
+    assert np.array_equal(probabilities(2**12), probabilities(2**15))
+
+
+def test_min_count_spares_words_with_vectors(classifier):
+    pruned = TextClassifier(vectors=VECTORS, min_count=10).fit(*FEW)
+    assert pruned.score(*UNSEEN) > classifier.score(*UNSEEN) - 0.05

@@ -27,6 +27,7 @@ _PASSES = 5  # On held-out training rows, three cost up to 1.8 points of accurac
 _SPARE = 16  # Dimensions, at least, that are followed beyond those wanted. They speed the rest.
 _GROUP = 64  # Columns that one thread takes.
 _NEGLIGIBLE = 1e-10  # Of the largest fourth power of a singular value: under it lies only rounding.
+_FLOAT32_ROWS = 100_000  # A longer sum in float32 drifts, by 8 % at ten million rows.
 _RUN = 2**20  # Entries in one kernel call, so that Ctrl-C never waits long.
 
 
@@ -40,9 +41,8 @@ def learn_vectors(batches: Iterable[list[str]], options: LsaOptions) -> tuple[li
 
     line_of = np.zeros(len(counter.frequency), np.uint32)
     line_of[features] = np.arange(1, len(features) + 1)
-    idf = np.zeros(
-        len(features) + 1, np.float32
-    )  # Other words share line 0, and count for nothing.
+    # Other words share line 0, and count for nothing.
+    idf = np.zeros(len(features) + 1, np.float32)
     idf[1:] = np.log((1 + counts.count) / (1 + counter.frequency[features])) + 1
     weigh = Weigh(idf, Recipe("log", "idf", "l2").scaling, options.n_jobs)
     rows = counts.mapped(Renumber(line_of), consume=True).mapped(weigh, consume=True)
@@ -80,6 +80,8 @@ def _gram_product(rows: Dataset, basis: Array) -> Array:
     groups = aligned(np.empty, shape)
     groups[:] = np.split(basis, len(groups), axis=1)
     products = aligned(np.zeros, shape)
+    total = np.zeros(basis.shape)
+    rows_added = 0
 
     def add(X: Csr, group: int) -> None:
         add_gram_product(X, groups[group], np.empty(_GROUP, np.float32), products[group])
@@ -89,7 +91,13 @@ def _gram_product(rows: Dataset, basis: Array) -> Array:
         for run in slices(X.indptr, _RUN):
             part = X._replace(indptr=X.indptr[run.start : run.stop + 1])
             each(partial(add, part), range(len(groups)), rows.n_jobs)
-    return np.hstack(list(products))
+            rows_added += len(part.indptr) - 1
+            if rows_added > _FLOAT32_ROWS:
+                total += np.hstack(list(products))
+                products[:] = 0
+                rows_added = 0
+    total += np.hstack(list(products))
+    return total.astype(np.float32)
 
 
 def _orthonormal(product: Array) -> tuple[Array, Array]:

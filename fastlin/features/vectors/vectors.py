@@ -16,6 +16,8 @@ from fastlin.io.vectors import read_vectors, write_vectors
 from fastlin.kernels.numbers import Array
 from fastlin.options import MAX_VALUE, LsaOptions, WordOptions, checked
 
+_BUCKETS_PER_WORD = 8
+
 
 class Vectors:
     """A vector for each word, with the most frequent words first. See docs/vectors.md.
@@ -147,5 +149,11 @@ class Vectors:
             return cls(words, encode(words))
 
 
-def open_vectors(option: Vectors | Location | None) -> Vectors | None:
-    return option if isinstance(option, Vectors | None) else Vectors.load(option)
+def open_vectors(option: Vectors | Location | None, n_features: int) -> Vectors | None:
+    """The first words, which are the commonest. More would often share a bigram's bucket."""
+    most = max(n_features // _BUCKETS_PER_WORD, 1)
+    if option is None:
+        return None
+    if not isinstance(option, Vectors):
+        return Vectors.load(option, max_words=most)
+    return option if len(option) <= most else Vectors(option.words[:most], option.matrix[:most])

@@ -49,6 +49,7 @@ class Search(NamedTuple):
 
     index: Csr  # type: ignore[assignment]
     support: Csr  # For each row, the labels whose duals aren't zero. A new row has none.
+    frequent: Array  # Labels that are every row's rivals.
     most: int
     least_lead: float
     faint: float  # Values under this share of their row's usual one are passed over.
@@ -63,9 +64,17 @@ def _root_mean_square(values: Array) -> float:
     return math.sqrt(total / greatest(len(values), 1))
 
 
+@inline
+def _holds(labels: Array, label: int) -> bool:
+    found = False
+    for j in range(len(labels)):
+        found |= labels[j] == label
+    return found
+
+
 @kernel
 def list_pairs(search: Search, block: Block, rows: Array, sums: Sums, out: Csr) -> None:
-    """List each row's own labels, any others with a dual, and the `most` highest of the rest."""
+    """List each row's own labels, any with a dual, the frequent ones, and the `most` highest."""
     end = out.indptr[0] = 0
     for position in range(len(rows)):
         row = rows[position]
@@ -84,6 +93,12 @@ def list_pairs(search: Search, block: Block, rows: Array, sums: Sums, out: Csr) 
             postings = add_postings(search.index, query, sums.by_class)
             for label in labels:
                 sums.by_class[label] = 0
+            for label in search.frequent:
+                sums.by_class[label] = 0
+                if not _holds(labels, label):
+                    out.indices[end] = label
+                    out.values[end] = 0
+                    end += 1
             count = collect(search.index, query, postings, sums, search.least_lead)
             for j in range(keep_strongest(sums.classes[:count], sums.values[:count], search.most)):
                 out.indices[end] = sums.classes[j]

@@ -24,7 +24,7 @@ class WeightsChoice(NamedTuple):
         cls, text: TextOptions, learner: LearnerOptions, obstacle: str | None = None
     ) -> "WeightsChoice":
         """The learner is resolved. The caller may know of an `obstacle` beside the options."""
-        obstacle = obstacle or _obstacle(text, learner)
+        obstacle = obstacle or obstacle_of(text, learner)
         if obstacle and text.weights == "sparse":
             raise ValueError(f"`weights='sparse'` doesn't go with {obstacle}; drop one of them")
         return cls(text.weights, obstacle)
@@ -56,7 +56,8 @@ LEARNING_ON = WeightsChoice("auto", "learning a batch at a time")
 DENSE = WeightsChoice()
 
 
-def _obstacle(text: TextOptions, learner: LearnerOptions) -> str | None:
+def obstacle_of(text: TextOptions, learner: LearnerOptions) -> str | None:
+    """An option that only dense weights can follow."""
     if type(learner) is not LinearOptions:
         return "this learner"
     if text.vectors is not None:

@@ -13,10 +13,10 @@ from fastlin.training.builder import check_room
 from fastlin.training.sparse.choice import LEARNING_ON
 
 
-def densified(state: SparseState) -> ModelState:
+def densified(state: SparseState, memory: int | str | None) -> ModelState:
     """The same scores. Until held-out rows replace it, the calibration agrees at a lead of 1."""
     features = state.vocabulary.size
-    check_room(state.text, features, state.layout, LEARNING_ON)
+    check_room(replace(state.text, memory=memory), features, state.layout, LEARNING_ON)
     table = state.layout.zeros(features)
     table[0, : len(state.classes)] = INTERCEPT
     table[line_numbers(state.index), state.index.indices] = state.index.values
@@ -30,7 +30,8 @@ def densified(state: SparseState) -> ModelState:
         "class_entries": np.zeros(0),
         "class_frequency": np.zeros((0, features)),
     }
-    numbers = {"rows": float(state.rows), "fixes_intercept": float(not state.takes_matrix)}
+    # The weights were learned against these intercepts, so the class shares mustn't replace them.
+    numbers = {"rows": float(state.rows), "fixes_intercept": 0.0}
     return ModelState(
         **replace(state, calibration=calibration).shared_fields(),
         table=table,
