@@ -68,10 +68,11 @@ def test_any_index_value_and_labels_come_back_from_disk(seed):
     dataset = Dataset.of(collector.finish(), 0, 1)
     assert isinstance(dataset.store, OnDisk)
     block = gather(dataset, 600)
-    X, *rest, _, numbers = take(block, block.weights.argsort())
-    np.testing.assert_equal([*rest, numbers], [label_ptr, labels, np.arange(600), np.arange(600)])
+    back = take(block, block.weights.argsort())
+    np.testing.assert_equal([back.label_ptr, back.labels], [label_ptr, labels])
+    np.testing.assert_equal([back.weights, back.numbers], [np.arange(600)] * 2)
     for row in range(600):
-        assert pairs(X, row) == pairs(Csr(indptr, indices, values), row)
+        assert pairs(back.X, row) == pairs(Csr(indptr, indices, values), row)
     duals = {it.key: random.integers(0, 2, (len(it.order), 2)) for it in dataset.selections()}
     for key, block, order, _ in dataset.selections(support=duals):
         assert order.tolist() == [at for at, own in enumerate(duals[key]) if any(own)]

@@ -65,6 +65,8 @@ def test_labels_that_no_file_could_hold_are_refused(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="labels take over 20,000 bytes"):
         fit(["a", "b"], ["a", "b" * 20_000])
     fit(["a", "b"], ["a", "b" * 5000]).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="labels take over 20,000 bytes"):
+        fit(["a", "b"], ["a", "é" * 5000])
     with pytest.raises(ValueError, match="labels take over 20,000 bytes as JSON"):
-        fit(["a", "b"], ["a", "é" * 5000]).save(tmp_path / "model")
+        fit(["a", "b"], ["a", "b" * 19_950]).save(tmp_path / "model")
     assert fastlin.load(tmp_path / "model").classes_[1] == "b" * 5000

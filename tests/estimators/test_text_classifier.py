@@ -59,7 +59,10 @@ def slow_svm(X, signs, intercept, C):
         (3, "binary", "none", "none", 2),
     ],
 )
-def test_scores_are_those_of_the_defined_values(classes, tf, weighting, norm, min_count):
+def test_scores_are_those_of_the_defined_values(
+    classes, tf, weighting, norm, min_count, monkeypatch
+):
+    monkeypatch.setattr("fastlin.training.calibration._FAMILIAR", 0)  # No text's scores shrink.
     (train, labels), (test, _) = topics(200, classes), topics(50, classes, seed=1)
     recipe = {"tf": tf, "weighting": weighting, "norm": norm, "min_count": min_count}
     learner = LinearClassifier(tol=1e-6, C=0.5)

@@ -10,7 +10,6 @@ from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.splitting import Slots
 from fastlin.dataset.store import InMemory, Loaded
 from fastlin.features.statistics import Statistics
-from fastlin.features.vocabulary import Vocabulary
 from fastlin.features.weighting import Recipe
 from fastlin.kernels.sparse import Block, Csr
 from fastlin.model.layout import Layout
@@ -79,7 +78,8 @@ def test_held_out_rows_are_scored_by_the_statistics_of_the_other_rows(seed):
         scale=counted.scale("class", 1),
         recipe=Recipe(weighting="class"),
         layout=layout,
-        vocabulary=Vocabulary(10 * (FEATURES - 1), np.arange(FEATURES - 1)),
+        occupancy=0.1,
+        projection=None,
     )
     table = layout.zeros(FEATURES)
     table[1:] = np.random.default_rng(seed).normal(size=table[1:].shape)

@@ -22,12 +22,13 @@ tempfile.TemporaryFile = refuse
 """
 COMPILE = """
 import numpy as np
-from fastlin.kernels.compile import bound
+from numba import typeof
 from fastlin.kernels.sparse import dot
-call = bound(dot, np.arange(99.0), np.ones(99))
+pair = np.arange(99.0), np.ones(99)
+dot.compile(tuple(map(typeof, pair)))
 print("hit" if dot.stats.cache_hits else "miss")
 """
-RUN = "assert call() == 4851"
+RUN = "assert dot(*pair) == 4851"
 PORTABLE = {"NUMBA_CPU_NAME": "x86-64-v2", "NUMBA_CPU_FEATURES": ""}
 
 

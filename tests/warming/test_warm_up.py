@@ -27,6 +27,8 @@ NOT_NEEDED = {
     "learning.passes.gradient_pass",
     "learning.passes.online_pass",
     "learning.passes.settle",
+    "learning.projection.add_gram_product",
+    "learning.projection.append_projections",
     "sparse.blend",
     "text.analyzers.list_keys",
     "text.murmur.count_rows",
