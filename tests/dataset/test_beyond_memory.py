@@ -77,7 +77,7 @@ def test_any_index_value_and_labels_come_back_from_disk(seed):
     for key, block, order, _ in dataset.selections(support=duals):
         assert order.tolist() == [at for at, own in enumerate(duals[key]) if any(own)]
         for at, row in enumerate(block.weights.astype(int)):
-            assert pairs(block.X, at) == pairs(X, row) * (at in order)
+            assert pairs(block.X, at) == pairs(back.X, row) * (at in order)
 
 
 def collected(news, ahead=0):

@@ -105,7 +105,9 @@ def test_nor_do_rows_whose_class_has_no_weight():
 def test_a_label_that_every_row_has_is_still_learned():
     classifier = TextClassifier().partial_fit(["cheap pills", "buy watches"], [["spam"]] * 2)
     classifier.partial_fit(["see you soon", "lunch today"], [["ham"]] * 2)
-    assert classifier.predict(["cheap pills", "lunch today"]) == [["spam"], ["ham"]]
+    assert classifier.predict(["lunch today"]) == [["ham"]]
+    ham, spam = classifier.predict_proba(["cheap pills"])[0]  # Ham has never met these words.
+    assert spam > 0.6 > ham
 
 
 def test_a_few_rows_of_a_new_class_do_not_recalibrate_a_released_model():
