@@ -40,7 +40,8 @@ def test_parts_add_up_to_the_file(large_shard, moved):
     assert len(filled) >= 3
     expected = whole.vocabulary.buckets[block.X.indices - 1]
     np.testing.assert_array_equal(np.concatenate([*map(buckets, filled)]), expected)
-    assert found[-1].report.place.counts[:3] == (11_000, 1, corpus.problems)
+    counts = found[-1].report.place.counts
+    assert (counts.rows, counts.skipped, counts.problems) == (11_000, 1, corpus.problems)
     again = parts.hash_files(blank(), corpus, 1, found[0])
     np.testing.assert_array_equal(buckets(again), buckets(found[1]))
 
