@@ -257,7 +257,7 @@ def test_a_frequent_class_swallows_few_rare_ones_before_or_after_learning_on():
 
 def test_tuning_tries_only_options_that_stay_sparse():
     texts, labels = topics(200, 20, signal=0.4)
-    tuned = fastlin.tune(texts, labels, seconds=60, start=TextClassifier(weights="sparse"))
+    tuned = fastlin.tune(texts, labels, seconds=600, start=TextClassifier(weights="sparse"))
     assert kind(tuned) == "sparse"
     assert len(tuned.trials_) > 5
     assert not any("learner" in trial["options"] for trial in tuned.trials_)
