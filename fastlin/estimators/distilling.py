@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastlin.estimators.text import TextClassifier
+from fastlin.estimators.text import TextClassifier, starting_settings
 from fastlin.features.vectors.encoders import EncoderLike
 from fastlin.training.builder import Examples
 from fastlin.training.distilling import student
@@ -25,9 +25,7 @@ def distil(
     or any column of texts, and is read once. The result has the options of `start`. Its
     `teacher_weight_`, chosen on held-out rows, is what a teacher's label counted for.
     """
-    if not isinstance(start, TextClassifier | None):
-        raise TypeError(f"start must be a TextClassifier, not {type(start).__name__}")
-    settings = (TextClassifier() if start is None else start)._settings()
+    settings = starting_settings(start)
     distilled = student.distil(settings, Examples(texts, labels), unlabelled, encoder)
     classifier = TextClassifier._from_settings(settings)
     classifier._keep(distilled.model, distilled.history)

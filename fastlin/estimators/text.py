@@ -170,3 +170,10 @@ class TextClassifier(TextOptions, Classifier):
     def save(self, path: Location) -> None:
         """Write the model, for `fastlin.load` or `TextClassifier.load`."""
         self._fitted().save(path)
+
+
+def starting_settings(start: TextClassifier | None) -> Settings:
+    """The options of a function's `start` argument, or the defaults."""
+    if not isinstance(start, TextClassifier | None):
+        raise TypeError(f"start must be a TextClassifier, not {type(start).__name__}")
+    return (TextClassifier() if start is None else start)._settings()

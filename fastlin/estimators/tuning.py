@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from fastlin.estimators.text import TextClassifier
+from fastlin.estimators.text import TextClassifier, starting_settings
 from fastlin.training.builder import Examples
 from fastlin.training.tune import search
 
@@ -19,10 +19,8 @@ def tune(
     >>> tune(["good film", "bad film"] * 10, ["good", "bad"] * 10, seconds=0.2)
     TextClassifier()
     """
-    if not isinstance(start, TextClassifier | None):
-        raise TypeError(f"start must be a TextClassifier, not {type(start).__name__}")
+    given = starting_settings(start)
     texts, labels = (list(it) if isinstance(it, Iterator) else it for it in (texts, labels))
-    given = (TextClassifier() if start is None else start)._settings()
     chosen, trials = search(given, Examples(texts, labels), seconds)
     classifier = TextClassifier._from_settings(chosen).fit(texts, labels)
     classifier.trials_ = trials
