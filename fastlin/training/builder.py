@@ -126,8 +126,11 @@ class DatasetBuilder:
         return Layout(len(self.classes.names), self.multilabel)
 
     def _tables_beside_weights(self) -> int:
-        """Their bytes, which a given `memory` must hold too: class frequencies, and a replica."""
-        if self.sparse or not self.options.memory or self.options.min_count > 1:
+        """Their bytes, which a given `memory` must hold too: class frequencies, and a replica.
+
+        It is not yet known which features `min_count` will drop, so they all count.
+        """
+        if self.sparse or not self.options.memory:
             return 0
         return 2 * 4 * self.vocabulary.size * self._layout.width
 
@@ -163,6 +166,7 @@ class DatasetBuilder:
         collector = self._collector(rows)
         self._add_labels(labels, check_weights(examples.weights, rows), collector)
         self.multilabel = isinstance(labels, Coded) and labels.multilabel
+        self.choice = self.choice.given_all(self._layout)
         self.vocabulary = Vocabulary(data.shape[1] if self.matrix else self.options.n_features)
         with progress.reading("Reading", None) as on_batch:
             for X in matrix_slices(data) if self.matrix else hashed(chunks(data), self.options):

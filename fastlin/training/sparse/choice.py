@@ -39,6 +39,10 @@ class WeightsChoice(NamedTuple):
         enough = self.wanted == "sparse" or layout.classes >= MANY_CLASSES
         return self.is_open and enough and not layout.binary
 
+    def given_all(self, layout: Layout) -> "WeightsChoice":
+        """Once every label is known, too few of them settle it before the rows are read."""
+        return self if self.may_be_sparse(layout) else self._replace(wanted="dense")
+
     def is_sparse(self, layout: Layout, features: int, rows: int) -> bool:
         large = layout.classes * (features + rows) > _MANY_CELLS
         return self.may_be_sparse(layout) and (large or self.wanted == "sparse")
