@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from fastlin.options import (
 from fastlin.training.builder import Examples, TooLargeError
 from fastlin.training.reading import read_examples
 from fastlin.training.sparse.choice import obstacle_of
+from fastlin.training.sparse.fitting import recipe_of
 from fastlin.training.state import Settings, TrainingSet
 from fastlin.training.trainer import require_variety, resolved
 from fastlin.training.validation import predict_held_out
@@ -49,10 +51,11 @@ def _ngrams(settings: Settings) -> tuple[Any, ...]:
     return settings.text.ngram_range, settings.text.char_ngram_range
 
 
-def _key(settings: Settings) -> str:
+def _key(settings: Settings, sparse: bool) -> str:
     """The same for settings that differ only in saying "auto"."""
     learner = settings.learner
-    return f"{_ngrams(settings)} {Recipe.of(*settings)} {type(learner)} {vars(learner)}"
+    recipe = recipe_of(settings) if sparse else Recipe.of(*settings)
+    return f"{_ngrams(settings)} {recipe} {type(learner)} {vars(learner)}"
 
 
 def _learner_moves(settings: Settings) -> Iterator[Settings]:
@@ -128,10 +131,15 @@ class _Validator:
         self._read = _ngrams(settings), data
         return data
 
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the last reading called for sparse weights."""
+        return self._read is not None and self._read[1].sparse
+
     def run(self, settings: Settings, deadline: float) -> _Trial | None:
         """None if the time ran out, or if these settings can't keep sparse weights sparse."""
         in_force = resolved(settings)
-        is_sparse = self._read and (self._read[1].sparse or settings.text.weights == "sparse")
+        is_sparse = self.is_sparse or (self._read and settings.text.weights == "sparse")
         if is_sparse and obstacle_of(*in_force):
             return None
         data = self._data(in_force)
@@ -166,18 +174,19 @@ def search(start: Settings, examples: Examples, seconds: float) -> Outcome:
     assert first is not None
     trial_seconds = time.perf_counter() - began
     deadline = began + seconds - trial_seconds
-    tried = {_key(start): first}
+    key = partial(_key, sparse=validator.is_sparse)
+    tried = {key(start): first}
 
     def best() -> _Trial:
         return max(tried.values(), key=lambda trial: trial.score)
 
     def attempt(settings: Settings) -> None:
-        if _key(settings) in tried or time.perf_counter() + trial_seconds > deadline:
+        if key(settings) in tried or time.perf_counter() + trial_seconds > deadline:
             return
         report(time.perf_counter() - began, f"{len(tried)} tried, best {best().score:.2%}")
         with suppress(TooLargeError):
             if trial := validator.run(settings, deadline):
-                tried[_key(settings)] = trial
+                tried[key(settings)] = trial
 
     tried_before = 0
     with progress.shown(start.text.verbose), progress.stage("Tuning", seconds) as report:

@@ -261,3 +261,4 @@ def test_tuning_tries_only_options_that_stay_sparse():
     assert kind(tuned) == "sparse"
     assert len(tuned.trials_) > 5
     assert not any("learner" in trial["options"] for trial in tuned.trials_)
+    assert {trial["options"].get("weighting") for trial in tuned.trials_} == {None, "none"}

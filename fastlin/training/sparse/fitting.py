@@ -21,10 +21,8 @@ _FEW = 0.05  # Under this share of the rows, they hardly change the others' riva
 _LEAST_PART = 2**25  # Bytes of rows from disk. Each part costs a copy of the weights.
 
 
-def recipe_of(data: TrainingSet, settings: Settings) -> Recipe:
+def recipe_of(settings: Settings) -> Recipe:
     """The `class` weighting would need a frequency for each class and feature."""
-    if data.is_matrix:
-        return Recipe()
     recipe = Recipe.of(*settings)
     return recipe._replace(weighting="idf") if recipe.by_class else recipe
 
@@ -36,7 +34,7 @@ def fit_counts(
     text, options = settings
     assert isinstance(options, LinearOptions)
     factors = class_factors(options, data.sizes, data.classes, partial=False)
-    recipe = recipe_of(data, settings)
+    recipe = Recipe() if data.is_matrix else recipe_of(settings)
     statistics = data.statistics(recipe)
     scale = scale_of(statistics, recipe, text.n_jobs)
     dataset = data.dataset.mapped(Weigh(scale, recipe.scaling, text.n_jobs), consume)
