@@ -13,8 +13,14 @@ from numpy.typing import NDArray
 
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
 
 _WINDOW = 2**17  # Bytes searched at a time, so that the masks stay in the cache.
+
+
+def pooled(size: int, dtype: type[Any]) -> NDArray[Any]:
+    """Like `np.empty`, from Arrow's pool. It reuses what nothing refers to, so no page is new."""
+    return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
 
 
 def search(
@@ -59,7 +65,7 @@ def to_numpy(array: pa.Array, dtype: type[Any]) -> NDArray[Any]:
     return np.asarray(values[array.offset :].view(dtype))
 
 
-def strings(data: bytes | pa.Buffer, offsets: Ints) -> pa.Array:
+def strings(data: bytes | memoryview | Bytes | pa.Buffer, offsets: Ints) -> pa.Array:
     """String `i` is `data[offsets[i]:offsets[i + 1]]`. Nothing is copied, or checked."""
     buffers = [None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)

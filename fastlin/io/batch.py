@@ -17,6 +17,7 @@ from fastlin.io.streams import Stream
 if TYPE_CHECKING:
     from fastlin.kernels.sparse import Csr
 
+PADDING = " \t\r\v\f\ufeff"  # What is trimmed from the ends of a line.
 _NOT_CP1252 = b"\x81\x8d\x8f\x90\x9d"
 
 Faults = dict[int, str]  # For the number of each bad row, what is wrong and the remedy.
@@ -34,6 +35,7 @@ class Request(NamedTuple):
     columns: bool  # Whether to keep every column, to write it out again.
     notes: Notes
     numeric: bool = False  # Whether the labels are a regressor's targets.
+    n_jobs: int | None = 1  # Threads that may parse one file.
 
 
 class Batch(NamedTuple):
@@ -44,7 +46,7 @@ class Batch(NamedTuple):
     labels: pa.Array | None = None
     columns: pa.Table | None = None
     consumed: int = 0  # Bytes on disk since the previous batch.
-    objects: pa.Array | None = None  # Each row's JSON, as it was written.
+    objects: pa.Array | None = None  # Each row's JSON as it was written, perhaps with spaces after.
 
     @property
     def rows(self) -> int:
@@ -156,12 +158,16 @@ def pieces_of(stream: Stream) -> Iterator[bytes]:
     return map(without_marks, stream)
 
 
+def numbered_lines(data: bytes, first: int) -> Lines:
+    breaks = arrays.find(data, b"\n")
+    return split_lines(data, breaks, first + np.arange(len(breaks)))
+
+
 def lines_in(pieces: Iterable[bytes], stream: Stream) -> Iterator[Lines]:
     for data in pieces:
-        breaks = arrays.find(data, b"\n")
-        numbers = stream.line + np.arange(len(breaks))
-        stream.line += len(breaks)
-        yield split_lines(data, breaks, numbers)
+        lines = numbered_lines(data, stream.line)
+        stream.line += len(lines.numbers)
+        yield lines
 
 
 def lines_of(stream: Stream, encoding: str) -> Iterator[tuple[Lines, Faults]]:
@@ -174,7 +180,7 @@ def nonblank(lines: Lines) -> tuple[pa.Array, Ints]:
     view = np.frombuffer(lines.data, np.uint8)
     ends = np.concatenate([view[lines.starts], view[lines.stops - 1]])
     if ((ends <= ord(" ")) | (ends > 127)).any():
-        texts = pc.utf8_trim(texts, " \t\r\v\f\ufeff")
+        texts = pc.utf8_trim(texts, PADDING)
     keep = arrays.lengths(texts) > 0
     if not keep.all():
         texts = texts.filter(arrays.to_arrow(keep))

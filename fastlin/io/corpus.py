@@ -4,12 +4,13 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import fields, replace
 from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from fastlin.io import arrays
+from fastlin.io.ahead import ahead
 from fastlin.io.arrays import Ints
 from fastlin.io.batch import Batch, Faults, Parsed, Request
 from fastlin.io.classes import class_sources, with_class
@@ -24,7 +25,6 @@ from fastlin.io.readers.labels.checks import LabelChecks
 from fastlin.io.sources import Paths, Source, find_sources
 from fastlin.io.streams import shown
 from fastlin.options import checked
-from fastlin.threads import executor
 
 __all__ = [
     "Batch",
@@ -44,9 +44,7 @@ __all__ = [
     "with_model_columns",
 ]
 
-T = TypeVar("T")
 MAX_PROBLEMS = 5
-_AHEAD = 3
 
 
 class Corpus:
@@ -199,25 +197,18 @@ def disk_size(corpus: Corpus) -> int | None:
     return None if None in sizes else sum(filter(None, sizes))
 
 
-def ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """Make the next few items on another thread while the caller works on this one."""
-    with closing(items):
-        thread = executor(1, "fastlin-io")
-        try:
-            coming = [thread.submit(next, items, None) for _ in range(_AHEAD)]
-            while (item := coming.pop(0).result()) is not None:
-                coming.append(thread.submit(next, items, None))
-                yield item
-        finally:
-            thread.shutdown(cancel_futures=True)
-
-
 def batches(
-    corpus: Corpus, *, labelled: bool | None, columns: bool = False, numeric: bool = False
+    corpus: Corpus,
+    *,
+    labelled: bool | None,
+    columns: bool = False,
+    numeric: bool = False,
+    n_jobs: int | None = None,
 ) -> Generator[Batch, None, None]:
     """Read every file. A batch is never empty, except to show the `columns` of an empty file.
 
-    With `numeric` set, the labels are a regressor's targets.
+    With `numeric` set, the labels are a regressor's targets. JSONL is parsed on `n_jobs` threads,
+    which make no difference to the batches.
     """
     pipes = [it for it in corpus._sources if it.is_pipe()]
     if pipes and corpus._was_read:
@@ -226,7 +217,7 @@ def batches(
     corpus.rows = corpus.skipped = 0
     corpus.problems = []
     corpus._notes = Notes()
-    found = _read(corpus, labelled, columns, numeric)
+    found = _read(corpus, labelled, columns, numeric, 1 if pipes else n_jobs)
     consumed = 0
     # A thread that waits on a pipe can't be stopped, and would keep the process from ending.
     with closing(found if pipes else ahead(found)) as found:
@@ -261,12 +252,12 @@ def placed_batches(corpus: Corpus, numeric: bool) -> Iterator[tuple[Batch, list[
 
 
 def _read(
-    corpus: Corpus, labelled: bool | None, columns: bool, numeric: bool
+    corpus: Corpus, labelled: bool | None, columns: bool, numeric: bool, n_jobs: int | None = 1
 ) -> Generator[_Cleaned, None, None]:
     options = corpus._options
     cleaner = Cleaner(options, pa.float64() if numeric else corpus._label_type)
     checks = LabelChecks(options, corpus._notes)
-    request = Request(options, labelled, columns, corpus._notes, numeric)
+    request = Request(options, labelled, columns, corpus._notes, numeric, n_jobs)
     for source, parts in _parsed(corpus._sources, request):
         file = shown(source.path)
         position = 0

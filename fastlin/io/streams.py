@@ -11,16 +11,29 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
+from fastlin.io import arrays
 from fastlin.io.compression import CODECS, codec_of, decompressing, is_stump
 from fastlin.io.filesystems import holder_of
 from fastlin.io.filesystems.base import changed_error
 from fastlin.io.filesystems.paths import STDIN, OpenFile, shown, without_query
 
-__all__ = ["MAX_ROW_BYTES", "PIECE_BYTES", "STDIN", "TOO_LONG", "Stream", "open_stream", "shown"]
+__all__ = [
+    "MAX_ROW_BYTES",
+    "PIECE_BYTES",
+    "STDIN",
+    "TOO_LONG",
+    "LongRowError",
+    "Stream",
+    "open_stream",
+    "shown",
+]
 
 PIECE_BYTES = 2**22
 HEAD_BYTES = 2**18
 MAX_ROW_BYTES = 2**27
+_SEARCH_BYTES = 2**13
 TOO_LONG = f"the row is over the limit of {MAX_ROW_BYTES // 2**20} MiB"
 
 _FOREIGN = {
@@ -34,6 +47,32 @@ _FOREIGN = {
 
 # What doesn't decode becomes invalid UTF-8, so that one check finds its row in every encoding.
 codecs.register_error("fastlin", lambda error: ("\udcff", error.end))
+
+
+class LongRowError(ValueError):
+    """It names the right line only if the reader has counted those of every piece so far."""
+
+
+def _new_piece(size: int) -> memoryview:
+    """A new `bytes` this large would take fresh pages, which cost more than reading into them."""
+    return memoryview(arrays.pooled(size, np.uint8).data)
+
+
+def _joined(parts: list[memoryview]) -> memoryview:
+    if len(parts) == 1:
+        return parts[0]
+    whole = _new_piece(sum(map(len, parts)))
+    np.concatenate([np.frombuffer(part, np.uint8) for part in parts], out=np.asarray(whole))
+    return whole
+
+
+def _end_of_lines(chunk: memoryview) -> int:
+    """The place after the last line break, or 0."""
+    for stop in range(len(chunk), 0, -_SEARCH_BYTES):
+        start = max(0, stop - _SEARCH_BYTES)
+        if end := bytes(chunk[start:stop]).rfind(b"\n") + 1:
+            return start + end
+    return 0
 
 
 class _Stored(io.RawIOBase):
@@ -52,15 +91,22 @@ class _Stored(io.RawIOBase):
     def read(self, size: int = PIECE_BYTES) -> bytes:
         data = self.start[:size] or self._file.read1(size)
         self.start = self.start[size:]
-        self.count += len(data)
-        if size and not data and self._size_on_disk() < self._size_at_start:
-            raise changed_error(self._path)
+        self._note(len(data), size)
         return data
 
     def readinto(self, buffer: Any) -> int:
+        if not self.start and self._size_at_start:  # A local file, whose bytes come straight in.
+            size: int = self._file.readinto(buffer)
+            self._note(size, len(buffer))
+            return size
         data = self.read(len(buffer))
         buffer[: len(data)] = data
         return len(data)
+
+    def _note(self, given: int, asked: int) -> None:
+        self.count += given
+        if asked and not given and self._size_on_disk() < self._size_at_start:
+            raise changed_error(self._path)
 
     def _size_on_disk(self) -> int:
         """0 for what isn't a local file. Those check their own length."""
@@ -70,14 +116,14 @@ class _Stored(io.RawIOBase):
             return 0
         return status.st_size if stat.S_ISREG(status.st_mode) else 0
 
-    def read_piece(self) -> bytes:
+    def read_piece(self) -> memoryview:
         """A piece, or as much of one as a pipe has ready."""
-        size = PIECE_BYTES + self._rest_of_line(PIECE_BYTES - len(self.start))
-        goal = self.count + size
-        parts = [self.read(size)]
-        while parts[-1] and self.count < goal and self._is_ready():
-            parts.append(self.read(goal - self.count))
-        return b"".join(parts)
+        piece = _new_piece(PIECE_BYTES + self._rest_of_line(PIECE_BYTES - len(self.start)))
+        size = added = self.readinto(piece)
+        while added and size < len(piece) and self._is_ready():
+            added = self.readinto(piece[size:])
+            size += added
+        return piece[:size]
 
     def _rest_of_line(self, ahead: int) -> int:
         """A piece that ends with its last line need not be copied to join the two."""
@@ -117,7 +163,7 @@ class Stream:
         seen, is_whole_file = self._peek()
         self._refuse_foreign(seen)
         if _ends_lines_with_cr(seen, is_whole_file):
-            self._chunks = (chunk.replace(b"\r", b"\n") for chunk in self._chunks)
+            self._chunks = (memoryview(bytes(it).replace(b"\r", b"\n")) for it in self._chunks)
             seen = seen.replace(b"\r", b"\n")
         end_of_lines = seen.rfind(b"\n") + 1
         if len(seen) > MAX_ROW_BYTES:
@@ -133,60 +179,75 @@ class Stream:
 
     def chunks(self) -> Iterator[bytes]:
         """The bytes as they are, in place of pieces."""
-        return self._chunks
+        return map(bytes, self._chunks)
 
     def _peek(self) -> tuple[bytes, bool]:
         """`HEAD_BYTES` and on to a line break, and whether the file ended before that."""
         chunks = []
+        seen = []
         size = 0
         is_whole_file = True
         for chunk in self._chunks:
             chunks.append(chunk)
-            size += len(chunk)
-            if size > MAX_ROW_BYTES or (size >= HEAD_BYTES and (b"\n" in chunk or b"\r" in chunk)):
+            part = bytes(chunk[: 2 * HEAD_BYTES])
+            if part.find(b"\n", HEAD_BYTES) < 0:
+                part = bytes(chunk)
+            seen.append(part)
+            size += len(part)
+            if size > MAX_ROW_BYTES or (size >= HEAD_BYTES and (b"\n" in part or b"\r" in part)):
                 is_whole_file = False
                 break
-        self._chunks = chain(chunks, self._chunks)
-        return b"".join(chunks), is_whole_file
+        self._chunks = chain(iter(chunks), self._chunks)
+        return b"".join(seen), is_whole_file
 
     def __iter__(self) -> Iterator[bytes]:
-        unfinished: list[bytes] = []  # The line that has begun.
+        return map(bytes, self.views())
+
+    def views(self) -> Iterator[memoryview]:
+        """The pieces where they lie, in memory that is reused once nothing refers to it."""
+        unfinished: list[memoryview] = []  # The line that has begun.
         unfinished_size = 0
         mark = codecs.BOM_UTF8  # Only the first piece can start with one.
         for chunk in self._chunks:
             if mark and not unfinished:
                 self._refuse_foreign(chunk)
-            stop = chunk.rfind(b"\n") + 1
-            self._check_size(unfinished_size + (chunk.find(b"\n") if stop else len(chunk)))
+            stop = _end_of_lines(chunk)
+            if unfinished_size + len(chunk) > MAX_ROW_BYTES:
+                self._check_size(unfinished_size + len(bytes(chunk).partition(b"\n")[0]))
             if stop:
-                lines = chunk if stop == len(chunk) else memoryview(chunk)[:stop]
-                yield b"".join([*filter(None, unfinished), lines]).removeprefix(mark)
+                piece = _joined([*filter(None, unfinished), chunk[:stop]])
+                yield piece[len(mark) :] if piece[: len(mark)] == mark else piece
                 unfinished, unfinished_size = [], 0
                 mark = b""
-            unfinished.append(chunk[stop:])
+            unfinished.append(memoryview(bytes(chunk[stop:])))
             unfinished_size += len(chunk) - stop
         if rest := b"".join(unfinished).removeprefix(mark):
-            yield rest + b"\n"
+            yield memoryview(rest + b"\n")
 
     def _check_size(self, size: int, lines_on: int = 0) -> None:
         if size > MAX_ROW_BYTES:
-            raise ValueError(f"{self.name}, line {self.line + lines_on}: {TOO_LONG}; split it")
+            raise self.too_long(lines_on)
 
-    def _refuse_foreign(self, start: bytes) -> None:
+    def too_long(self, lines_on: int = 0) -> "LongRowError":
+        return LongRowError(f"{self.name}, line {self.line + lines_on}: {TOO_LONG}; split it")
+
+    def _refuse_foreign(self, start: bytes | memoryview) -> None:
         for what, magic in _FOREIGN.items():
             if re.match(magic, start):
                 raise ValueError(f"{self.name}, line 1: the file is {what}")
 
-    def _decompressed(self) -> Iterator[bytes]:
+    def _decompressed(self) -> Iterator[memoryview]:
         codec = codec_of(self._file.start)
         if codec is None:
             if (named := self._named_codec()) and is_stump(self._file.start):
                 raise self._damaged(named, "it has no header" if self._file.start else "0 bytes")
-            yield from iter(self._file.read_piece, b"")
+            while piece := self._file.read_piece():
+                yield piece
             return
         content, damage = decompressing(self._file, codec)
         try:
-            yield from iter(lambda: content.read(PIECE_BYTES), b"")
+            while size := content.readinto(piece := _new_piece(PIECE_BYTES)):
+                yield piece[:size]
         except damage as error:
             if getattr(error, "errno", None):  # The disk or the network failed, not the data.
                 raise
@@ -202,10 +263,10 @@ class Stream:
         problem = f"the {codec} data is cut off or damaged ({cause}); get the file again"
         return OSError(f"{self.name}, near byte {self.consumed:,}: {problem}")
 
-    def _transcoded(self, chunks: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    def _transcoded(self, chunks: Iterator[memoryview], encoding: str) -> Iterator[memoryview]:
         try:
-            for text in codecs.iterdecode(chunks, encoding, "fastlin"):
-                yield text.encode("utf-8", "surrogatepass")
+            for text in codecs.iterdecode(map(bytes, chunks), encoding, "fastlin"):
+                yield memoryview(text.encode("utf-8", "surrogatepass"))
         except UnicodeError as error:
             problem = f"{self.name} is not {encoding} ({error})"
             raise ValueError(f"{problem}; check `encoding`") from None

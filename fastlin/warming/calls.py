@@ -6,8 +6,12 @@ from tempfile import TemporaryDirectory
 from fastlin.compat.fasttext.reporting import Reporter
 from fastlin.estimators.hasher import TextHasher
 from fastlin.estimators.matrix import LinearClassifier
+from fastlin.io.corpus import read
+from fastlin.io.jobs.shards import score_shards
+from fastlin.io.options import WriteOptions
+from fastlin.model.answers import Answers
 from fastlin.model.model import Model, predictor_of
-from fastlin.warming.models import TEXTS, THREE_CLASSES, tiny_models
+from fastlin.warming.models import TEXTS, THREE_CLASSES, tiny_models, written
 
 
 def _score(model: Model) -> None:
@@ -30,6 +34,11 @@ def _score_matrix() -> None:
     LinearClassifier().fit(X, THREE_CLASSES).predict(X)
 
 
+def _score_file(model: Model, folder: Path) -> None:
+    rows = written(folder / "texts.jsonl", b'{"text": "a"}\n')
+    score_shards(read(rows), folder / "scored.jsonl", Answers(model), WriteOptions(), "")
+
+
 def warm_up() -> None:
     """Compile the kernels that scoring and default training need, or load them from the cache.
 
@@ -39,4 +48,5 @@ def warm_up() -> None:
     with TemporaryDirectory() as folder:
         for model in tiny_models(Path(folder)):
             _score(model)
+        _score_file(model, Path(folder))
     _score_matrix()

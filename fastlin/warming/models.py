@@ -30,7 +30,7 @@ _HIERARCHICAL_SOFTMAX = 1
 _SOFTMAX = 3
 
 
-def _written(path: Path, content: bytes) -> Path:
+def written(path: Path, content: bytes) -> Path:
     with writing(path) as file:
         file.write(content)
     return path
@@ -41,7 +41,7 @@ def _trained(estimator: Any, labels: list[Any], folder: Path) -> Iterator[Model]
     yield estimator(n_features=_BUCKETS).fit(TEXTS, labels).model_
     filler = " ".join(map(str, range(_BUCKETS)))
     rows = [{"text": f"{text} {filler}", "label": y} for text, y in zip(TEXTS, labels, strict=True)]
-    path = _written(folder / "rows.jsonl", "\n".join(map(json.dumps, rows)).encode())
+    path = written(folder / "rows.jsonl", "\n".join(map(json.dumps, rows)).encode())
     yield estimator(n_features=_BUCKETS, memory="1MB").fit(read(path)).model_
 
 
@@ -75,4 +75,4 @@ def tiny_models(folder: Path) -> Iterator[Model]:
     yield from _trained(TextRegressor, THREE_CLASSES, folder)
     # With 20 classes, there are too many to fold the two matrices into one.
     for classes, loss in product([2, 3, 20], [_SOFTMAX, _HIERARCHICAL_SOFTMAX]):
-        yield load(_written(folder / "model.bin", _fasttext_file(classes, loss)))
+        yield load(written(folder / "model.bin", _fasttext_file(classes, loss)))

@@ -12,8 +12,9 @@ from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from fastlin.io import arrays
+from fastlin.io.ahead import ahead
 from fastlin.io.batch import Batch
-from fastlin.io.corpus import MAX_PROBLEMS, Corpus, ahead, batches, disk_size, sources_of
+from fastlin.io.corpus import MAX_PROBLEMS, Corpus, batches, disk_size, sources_of
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.filesystems.local import status_from
 from fastlin.io.filesystems.paths import as_path, is_url, shown

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+import pyarrow as pa
+
 from fastlin.io import arrays
 from fastlin.io.batch import Batch
 from fastlin.io.compression import compressing
@@ -19,13 +21,16 @@ def write_rows(file: BinaryIO, pairs: Iterable[tuple[Batch, Scored]], format: Ou
     if format.name == "parquet":
         write_parquet(file, _table_batches(pairs, format))
         return
+    batches_of_lines: Iterator[pa.Buffer]
     if format.name == "jsonl":
         batches_of_lines = json_lines(pairs, format)
     else:
-        batches_of_lines = delimited_lines(_table_batches(pairs, format), format)
+        batches_of_lines = map(
+            arrays.content, delimited_lines(_table_batches(pairs, format), format)
+        )
     with compressing(file, format.codec) as sink:
         for lines in batches_of_lines:
-            sink.write(arrays.content(lines))
+            sink.write(lines)
             file.flush()
 
 

@@ -17,16 +17,18 @@ from fastlin.io.writers.values import (
     json_objects,
     members,
 )
+from fastlin.kernels.json.splicing import Strings, find_word, splice
 
 
-def json_lines(pairs: Iterable[tuple[Batch, Scored]], format: OutputFormat) -> Iterator[pa.Array]:
+def json_lines(pairs: Iterable[tuple[Batch, Scored]], format: OutputFormat) -> Iterator[pa.Buffer]:
     selector = ColumnSelector(format)
     score_names: list[str] = []  # The first rows settle them.
     for batch, scored in pairs:
         if batch.rows == 0:
             continue
         if batch.objects is None or format.options.columns is not None:
-            yield json_objects(selector.select(batch, scored).dense().columns(), end="}\n")
+            columns = selector.select(batch, scored).dense().columns()
+            yield arrays.content(json_objects(columns, end="}\n"))
             continue
         taken = _FieldNames(batch.objects)
         if clashes := [name for name in score_names if name in taken]:
@@ -43,29 +45,32 @@ class _FieldNames:
 
     def __init__(self, objects: pa.Array) -> None:
         self._objects = objects
-        self._data = arrays.content(objects)
-        self._quotes = arrays.find(self._data, b'"')
 
     def __contains__(self, name: Any) -> bool:
-        mentions = arrays.find(self._data, json_name(name).encode(), self._quotes)
-        rows = np.flatnonzero(arrays.count_in(self._objects, mentions))
-        return any(name in dict(members(self._objects[row].as_py())) for row in rows)
+        data, offsets = _strings(self._objects)
+        word = np.frombuffer(json_name(name).encode(), np.uint8)
+        row = -1
+        while (at := find_word(data, int(offsets[row + 1]), word)) >= 0:
+            row = int(np.searchsorted(offsets, at, "right")) - 1
+            if name in dict(members(self._objects[row].as_py())):
+                return True
+        return False
 
 
-def _spliced(objects: pa.Array, scored: Scored, names: list[str]) -> pa.Array:
+def _strings(array: pa.Array) -> Strings:
+    offsets = arrays.offsets(array).astype(np.int64)
+    data = np.frombuffer(memoryview(array.buffers()[2] or b"").toreadonly(), np.uint8, offsets[-1])
+    return Strings(data, offsets)
+
+
+def _spliced(objects: pa.Array, scored: Scored, names: list[str]) -> pa.Buffer:
     """Put the scores before each line's closing brace, leaving the rest as it was written."""
-    scores = dict(zip(names, map(Values, scored.columns.values()), strict=True))
-    added = concatenate(*json_members(scores))
+    rows = np.arange(len(objects)) if scored.keep is None else np.flatnonzero(scored.keep)
+    columns = list(scored.columns.values())
     if scored.keep is not None:
-        keep = arrays.to_arrow(scored.keep)
-        objects = objects.filter(keep)
-        added = added.filter(keep)
-    # Each line is seen as two strings, its body and its brace, so that it is copied only once.
-    offsets = np.repeat(arrays.offsets(objects), 2)[1:]
-    offsets[1::2] -= 1
-    halves = arrays.strings(objects.buffers()[2], offsets)
-    # A body is followed by its row's scores, and a brace by the line break that comes after them.
-    suffixes = pa.concat_arrays([added, pa.array(["\n"])])
-    suffix_of_half = np.full(len(halves), len(added))
-    suffix_of_half[::2] = np.arange(len(added))
-    return concatenate(halves, suffixes.take(suffix_of_half))
+        columns = [column.take(arrays.to_arrow(rows)) for column in columns]
+    added = concatenate(*json_members(dict(zip(names, map(Values, columns), strict=True))))
+    room = arrays.lengths(objects)[rows].sum() + len(arrays.content(added)) + len(rows)
+    lines = arrays.pooled(int(room), np.uint8)
+    size = splice(_strings(objects), rows, _strings(added), lines)
+    return pa.py_buffer(lines[:size])

@@ -1,9 +1,15 @@
-"""JSON lines. Arrow parses just the fields in use; Python takes the pieces that Arrow refuses."""
+"""JSON lines, a piece at a time.
+
+A kernel reads the usual pieces. Arrow takes small ones and those that the kernel leaves, such as
+with lists of labels. Python takes what Arrow refuses, and says what is wrong.
+"""
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,30 +18,37 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from fastlin.io import arrays
+from fastlin.io.ahead import in_order
 from fastlin.io.arrays import Ints
 from fastlin.io.batch import (
+    PADDING,
     Batch,
     Faults,
+    Lines,
     Parsed,
     Request,
     decodable,
     joined,
-    lines_in,
     nonblank,
-    pieces_of,
+    numbered_lines,
+    without_marks,
 )
 from fastlin.io.options import listed, model_columns
 from fastlin.io.readers.columns import choose_columns
 from fastlin.io.readers.json.arrays import items_as_lines
 from fastlin.io.readers.json.wrapped import refusal, unwrapping, wrapped
 from fastlin.io.readers.labels.cells import not_a_label, side_by_side
-from fastlin.io.streams import Stream
+from fastlin.io.streams import LongRowError, Stream
+from fastlin.threads import thread_count
 
 MAX_DEPTH = 200
 _BLOCK_BYTES = 2**18
+_LEAST_SCANNED = 2**18  # Bytes in a piece. A small file doesn't repay the import of Numba.
+_PARSERS = 4  # Threads that parse as fast as one can read. More would only hold more pieces.
 _TOO_DEEP = f"the JSON is nested past the limit of {MAX_DEPTH} levels; flatten it"
 _SAMPLE_ROWS = 100
 _TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
+_LINE = re.compile(rb"(.*)\n")
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?')
 _ARRAY = re.compile(rb"\s*\[\s*(\{|\]\s*\Z|\Z)")
 # An array of arrays, or an object whose first line ends with a bracket still open.
@@ -45,35 +58,90 @@ Keys = tuple[str, ...]  # The way to a nested field.
 
 
 class _Fields(NamedTuple):
-    texts: list[Keys]
-    labels: list[Keys]
+    texts: tuple[Keys, ...]
+    labels: tuple[Keys, ...]
     numeric: bool = False  # Whether the labels are a regressor's targets.
 
 
+class _Piece(NamedTuple):
+    data: memoryview
+    position: int  # Bytes on disk so far.
+    fields: _Fields | None  # None until a row has been seen.
+
+
 def read_jsonl(stream: Stream, head: bytes, request: Request) -> Iterator[Parsed]:
-    pieces: Iterator[bytes] = pieces_of(stream)
-    first = next(pieces, b"")
-    pieces = chain([first], pieces)
-    is_array = _ARRAY.match(head or first)
-    if not is_array and _DOCUMENT.match(head or first):
-        raise refusal(pieces, stream.name)
+    pieces = stream.views()
+    first = next(pieces, memoryview(b""))
+    pieces = chain(iter([first]), pieces)
+    start = head or _copied(first)
+    if _ARRAY.match(start):
+        return _read_array(map(_copied, pieces), stream, request)
+    if _DOCUMENT.match(start):
+        raise refusal(map(_copied, pieces), stream.name)
+    return _read_lines(pieces, stream, request)
+
+
+def _copied(piece: memoryview) -> bytes:
+    return without_marks(bytes(piece))
+
+
+def _read_array(pieces: Iterator[bytes], stream: Stream, request: Request) -> Iterator[Parsed]:
     fields = None
-    for lines in (items_as_lines if is_array else lines_in)(pieces, stream):
-        lines, faults = decodable(lines, request.options.encoding)
-        rows, numbers = nonblank(lines)
-        fields = fields or _choose_fields(rows, request, stream.name)
-        too_deep = _too_deep(rows)
-        if too_deep.any():
-            faults |= dict.fromkeys(numbers[too_deep].tolist(), _TOO_DEEP)
-            rows = rows.filter(arrays.to_arrow(~too_deep))
-            numbers = numbers[~too_deep]
-        batch = None
-        if fields and len(rows):
-            batch = _with_arrow(rows, None if faults else lines.data, fields)
-        if batch is None:
-            batch = _with_python(rows, numbers, fields or _Fields([("text",)], []), faults)
-        batch = batch._replace(objects=rows if request.columns else None)
-        yield Parsed(batch, numbers, faults, stream.consumed, unit="item" if is_array else "line")
+    for lines in items_as_lines(pieces, stream):
+        spans = map(slice, lines.starts, lines.stops)
+        fields = fields or _choose_fields(map(lines.data.__getitem__, spans), request, stream.name)
+        yield _parse_lines(lines, fields, request, stream.consumed)._replace(unit="item")
+
+
+def _read_lines(pieces: Iterator[memoryview], stream: Stream, request: Request) -> Iterator[Parsed]:
+    """Pieces are parsed on threads, each with its lines counted from 0."""
+
+    def with_fields() -> Iterator[_Piece]:
+        fields = None
+        for data in pieces:
+            lines = (match[1] for match in _LINE.finditer(data))
+            fields = fields or _choose_fields(lines, request, stream.name)
+            yield _Piece(data, stream.consumed, fields)
+
+    threads = min(thread_count(request.n_jobs), _PARSERS)
+    try:
+        for parsed, lines in in_order(partial(_parse_piece, request), with_fields(), threads):
+            faults = {stream.line + line: fault for line, fault in parsed.faults.items()}
+            numbers = stream.line + parsed.numbers
+            stream.line += lines
+            yield parsed._replace(numbers=numbers, faults=faults)
+    except LongRowError:
+        raise stream.too_long() from None
+
+
+def _parse_piece(request: Request, piece: _Piece) -> tuple[Parsed, int]:
+    """Its rows, and how many lines it has."""
+    if piece.fields and len(piece.data) >= _LEAST_SCANNED:
+        from fastlin.io.readers.json.scanning import scanner
+
+        if scanned := scanner(*piece.fields).scan(piece.data):
+            batch = _batch(scanned.columns, piece.fields)
+            batch = batch._replace(objects=scanned.objects if request.columns else None)
+            return Parsed(batch, scanned.row_lines, {}, piece.position), scanned.lines
+    lines = numbered_lines(_copied(piece.data), 0)
+    return _parse_lines(lines, piece.fields, request, piece.position), len(lines.numbers)
+
+
+def _parse_lines(lines: Lines, fields: _Fields | None, request: Request, position: int) -> Parsed:
+    lines, faults = decodable(lines, request.options.encoding)
+    rows, numbers = nonblank(lines)
+    too_deep = _too_deep(rows)
+    if too_deep.any():
+        faults |= dict.fromkeys(numbers[too_deep].tolist(), _TOO_DEEP)
+        rows = rows.filter(arrays.to_arrow(~too_deep))
+        numbers = numbers[~too_deep]
+    batch = None
+    if fields and len(rows):
+        batch = _with_arrow(rows, None if faults else lines.data, fields)
+    if batch is None:
+        batch = _with_python(rows, numbers, fields or _Fields((("text",),), ()), faults)
+    batch = batch._replace(objects=rows if request.columns else None)
+    return Parsed(batch, numbers, faults, position)
 
 
 def _too_deep(rows: pa.Array) -> arrays.Mask:
@@ -102,12 +170,20 @@ def _load(line: str) -> dict[str, Any]:
     return row
 
 
-def _objects(rows: pa.Array) -> Iterator[dict[str, Any]]:
+def _objects(rows: Iterable[str]) -> Iterator[dict[str, Any]]:
     for line in rows:
         try:
-            yield _load(line.as_py())
+            yield _load(line)
         except ValueError:
             continue
+
+
+def _rows(lines: Iterable[bytes]) -> Iterator[str]:
+    """The lines that decode and aren't blank, one at a time, since the first few often do."""
+    for line in lines:
+        with suppress(UnicodeError):
+            if row := line.decode().strip(PADDING):
+                yield row
 
 
 def _leaves(row: dict[str, Any], above: Keys = ()) -> Iterator[Keys]:
@@ -118,41 +194,43 @@ def _leaves(row: dict[str, Any], above: Keys = ()) -> Iterator[Keys]:
             yield (*above, key)
 
 
-def _choose_fields(rows: pa.Array, request: Request, file: str) -> _Fields | None:
+def _choose_fields(lines: Iterable[bytes], request: Request, file: str) -> _Fields | None:
     """None until a row has been seen."""
-    keys = _sample_keys(rows, request)
-    if keys is None:
+    rows = _rows(lines)
+    first_rows = list(islice(rows, 2))
+    objects = _objects(chain(first_rows, rows))
+    if (first := next(objects, None)) is None:
         return None
+    keys = _sample_keys(chain([first], objects), request)
     try:
         texts, labels = choose_columns([".".join(it) for it in keys], request, file)
     except ValueError:
-        _refuse_if_wrapped(rows, file)
+        _refuse_if_wrapped(first_rows, file)
         raise
-    fields = _Fields([keys[i] for i in texts], [keys[i] for i in labels], request.numeric)
-    if isinstance(_get(next(_objects(rows)), fields.texts[0]), list):
-        _refuse_if_wrapped(rows, file)
+    fields = _Fields(tuple(keys[i] for i in texts), tuple(keys[i] for i in labels), request.numeric)
+    if isinstance(_get(first, fields.texts[0]), list):
+        _refuse_if_wrapped(first_rows, file)
     return fields
 
 
-def _sample_keys(rows: pa.Array, request: Request) -> list[Keys] | None:
+def _sample_keys(objects: Iterable[dict[str, Any]], request: Request) -> list[Keys]:
     """The fields of the first rows, and of more rows if one that is asked for is yet to come."""
     options = request.options
     asked = {*listed(options.text), *listed(options.label), *model_columns(options)}
     awaited = set(map(str, asked))
     keys: dict[Keys, None] = {}
-    seen = 0
-    for seen, row in enumerate(_objects(rows), 1):
+    for seen, row in enumerate(objects, 1):
         leaves = dict.fromkeys(_leaves(row))
         keys |= leaves
         awaited -= {".".join(leaf) for leaf in leaves}
         if seen >= _SAMPLE_ROWS and not awaited:
             break
-    return list(keys) if seen else None
+    return list(keys)
 
 
-def _refuse_if_wrapped(rows: pa.Array, file: str) -> None:
+def _refuse_if_wrapped(rows: list[str], file: str) -> None:
     """A whole document on one line looks like a single row."""
-    if len(rows) == 1 and (command := unwrapping(rows[0].as_py().encode(), file)):
+    if len(rows) == 1 and (command := unwrapping(rows[0].encode(), file)):
         raise wrapped(file, command) from None
 
 
@@ -171,7 +249,7 @@ def _struct(types: dict[Keys, pa.DataType]) -> list[pa.Field]:
 
 
 def _label_type(rows: pa.Array, keys: Keys) -> pa.DataType:
-    labels = (_get(row, keys) for row in _objects(rows[:_SAMPLE_ROWS]))
+    labels = (_get(row, keys) for row in _objects(map(str, rows[:_SAMPLE_ROWS])))
     label = next((it for it in labels if it not in (None, [])), "")
     if isinstance(label, list):
         return pa.list_(_TYPES.get(type(label[0]), pa.string()))

@@ -1,0 +1,1 @@
+"""JSON lines: checking them, taking out their fields, and adding new ones."""
