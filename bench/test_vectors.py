@@ -1,8 +1,10 @@
 """Word vectors and a teacher: accuracy with few labels and with all, and what they cost.
 
-The tests that use the encoder need fastlin's `encoder` extra, and download the model.
+The tests that use the encoder need fastlin's `encoder` extra, and download the model. Its embeddings
+stay in pytest's cache, which `--cache-clear` empties.
 """
 
+import pickle
 from functools import cache
 
 import maas
@@ -25,12 +27,12 @@ TIMED_TEXTS = 256  # That the encoder is timed on.
 
 
 class RememberingEncoder:
-    """The model, which encodes each text once for all the draws."""
+    """The model, which encodes each text once for all the draws and runs."""
 
-    def __init__(self, model):
+    def __init__(self, model, known):
         self.model = model
         self.tokenizer = model.tokenizer
-        self.known = {}
+        self.known = known
 
     def encode(self, texts):
         if new := [text for text in dict.fromkeys(texts) if text not in self.known]:
@@ -39,9 +41,12 @@ class RememberingEncoder:
 
 
 @pytest.fixture(scope="session")
-def encoder():
+def encoder(pytestconfig):
     library = pytest.importorskip("sentence_transformers")
-    return RememberingEncoder(library.SentenceTransformer(ENCODER))
+    file = pytestconfig.cache.mkdir("embeddings") / ENCODER.replace("/", "--")
+    known = pickle.loads(file.read_bytes()) if file.exists() else {}
+    yield RememberingEncoder(library.SentenceTransformer(ENCODER), known)
+    file.write_bytes(pickle.dumps(known))
 
 
 @pytest.fixture(scope="module")
