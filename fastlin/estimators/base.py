@@ -1,4 +1,4 @@
-"""What every estimator that learns shares, and what the classifiers add to that."""
+"""What every estimator that learns shares, and what those of text and of classes add to that."""
 
 from typing import Any, Self
 
@@ -10,12 +10,14 @@ from fastlin.cluster import reader_for
 from fastlin.dataset.labels import label_array
 from fastlin.evaluation.metrics import evaluate
 from fastlin.io.corpus import Corpus
+from fastlin.io.files import Location
 from fastlin.kernels.numbers import Array
 from fastlin.model.model import Model, predictor_of
 from fastlin.options import HashOptions, checked
 from fastlin.solvers.weights import History
 from fastlin.training import trainer
 from fastlin.training.builder import Examples
+from fastlin.training.checkpoint import trainable_state, vector_strength
 from fastlin.training.state import Settings
 from fastlin.training.trainer import OnlineTrainer
 
@@ -106,6 +108,34 @@ class Estimator(BaseEstimator):
         """For each pass: `pass`, `objective`, `zero_one_loss`, any `dev_score`, and `seconds`."""
         self._require_fit()
         return list(self._trainer.state.weights.history if self._trainer else self._history)
+
+
+class TextEstimator(Estimator):
+    _calibrated = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.input_tags.two_d_array = False
+        return tags
+
+    @property
+    def model_(self) -> Model:
+        """The model as it is now. Learning on doesn't change it."""
+        return self._fitted()
+
+    @property
+    def vector_strength_(self) -> float:
+        """How much `vectors` counted against the n-grams; 0 if they didn't help, or were none."""
+        return vector_strength(trainable_state(predictor_of(self._fitted())))
+
+    def compress(self, max_bytes: int | str = 2_000_000) -> Model:
+        """See `Model.compress`."""
+        return self._fitted().compress(max_bytes)
+
+    def save(self, path: Location) -> None:
+        """Write the model, for `fastlin.load` or this class's `load`."""
+        self._fitted().save(path)
 
 
 class Classifier(ClassifierMixin, Estimator):

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 from sklearn.base import RegressorMixin
 
 from fastlin.estimators.aliases import aliases
-from fastlin.estimators.base import Estimator
+from fastlin.estimators.base import TextEstimator
 from fastlin.evaluation.metrics import evaluate
 from fastlin.io.files import Location
 from fastlin.kernels.numbers import Array
-from fastlin.model.model import Model, load, predictor_of
+from fastlin.model.model import load, predictor_of
 from fastlin.options import RegressorOptions, RidgeOptions, TextOptions, checked
 from fastlin.training.builder import Examples
-from fastlin.training.checkpoint import trainable_state, vector_strength
+from fastlin.training.checkpoint import trainable_state
 from fastlin.training.state import Settings
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def _values(options: Any, kind: Any) -> dict[str, Any]:
 
 
 @dataclass(eq=False, repr=False)
-class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
+class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, TextEstimator):
     """Ridge regression on hashed, weighted n-grams. docs/curating.md describes it.
 
     >>> texts, stars = ["great film", "dull film", "great cast", "dull plot"], [5, 1, 4.5, 2]
@@ -36,14 +36,6 @@ class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
     """
 
     weights: str = field(default="dense", init=False)  # One column is no choice, so no parameter.
-
-    _calibrated = True
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
-        tags.input_tags.two_d_array = False
-        return tags
 
     def _settings(self) -> Settings:
         learner = RidgeOptions(**_values(checked(self, RegressorOptions), RegressorOptions))
@@ -77,16 +69,6 @@ class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
         """Learn from one more batch."""
         return self._partial_fit(Examples(texts, targets, sample_weight))
 
-    @property
-    def model_(self) -> Model:
-        """The model as it is now. Learning on doesn't change it."""
-        return self._fitted()
-
-    @property
-    def vector_strength_(self) -> float:
-        """How much `vectors` counted against the n-grams; 0 if they didn't help, or were none."""
-        return vector_strength(trainable_state(predictor_of(self._fitted())))
-
     @aliases(X="texts")
     def predict(self, texts: Any) -> Array:
         """A number for each text."""
@@ -104,11 +86,3 @@ class TextRegressor(RegressorOptions, TextOptions, RegressorMixin, Estimator):
     def top_features(self, texts: Iterable[str], k: int = 10) -> "dict[Any, list[Feature]]":
         """The `k` n-grams of `texts` that make a prediction most "lower", and most "higher"."""
         return self._scoring_model().top_features(texts, k)
-
-    def compress(self, max_bytes: int | str = 2_000_000) -> Model:
-        """See `Model.compress`."""
-        return self._fitted().compress(max_bytes)
-
-    def save(self, path: Location) -> None:
-        """Write the model, for `fastlin.load` or `TextRegressor.load`."""
-        self._fitted().save(path)

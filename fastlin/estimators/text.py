@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 from fastlin.estimators.aliases import aliases
-from fastlin.estimators.base import Classifier, development_pair
+from fastlin.estimators.base import Classifier, TextEstimator, development_pair
 from fastlin.estimators.matrix import NBSVM, LinearClassifier, NaiveBayes
 from fastlin.io.files import Location
 from fastlin.kernels.numbers import Array
-from fastlin.model.model import Model, load, predictor_of
+from fastlin.model.model import load, predictor_of
 from fastlin.options import (
     LEARNERS,
     LinearOptions,
@@ -18,7 +18,7 @@ from fastlin.options import (
     learner_name,
 )
 from fastlin.training.builder import Examples
-from fastlin.training.checkpoint import trainable_state, vector_strength
+from fastlin.training.checkpoint import trainable_state
 from fastlin.training.state import Settings
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _ESTIMATORS = {"linear": LinearClassifier, "naive-bayes": NaiveBayes, "nbsvm": N
 
 
 @dataclass(eq=False, repr=False)
-class TextClassifier(TextOptions, Classifier):
+class TextClassifier(TextOptions, TextEstimator, Classifier):
     """Hashes text, weighs the features, trains `estimator`, and calibrates its probabilities.
 
     `estimator` is a `LinearClassifier` (the default), `NaiveBayes` or `NBSVM`. docs/text.md
@@ -41,13 +41,6 @@ class TextClassifier(TextOptions, Classifier):
     """
 
     estimator: LinearClassifier | NaiveBayes | NBSVM | None = field(default=None, kw_only=False)
-
-    _calibrated = True
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.string, tags.input_tags.two_d_array = True, False
-        return tags
 
     def set_params(self, **parameters: Any) -> Self:
         """As in scikit-learn. `estimator__C` and the like also work on the default estimator."""
@@ -114,16 +107,6 @@ class TextClassifier(TextOptions, Classifier):
         """Learn from one more batch, which may bring new words and new classes."""
         return self._partial_fit(Examples(texts, labels, sample_weight), classes)
 
-    @property
-    def model_(self) -> Model:
-        """The model as it is now. Learning on doesn't change it."""
-        return self._fitted()
-
-    @property
-    def vector_strength_(self) -> float:
-        """How much `vectors` counted against the n-grams; 0 if they didn't help, or were none."""
-        return vector_strength(trainable_state(predictor_of(self._fitted())))
-
     @aliases(X="texts")
     def predict(self, texts: Any, *, threshold: float | None = None) -> Any:
         """See `Model.predict`."""
@@ -162,14 +145,6 @@ class TextClassifier(TextOptions, Classifier):
     def top_features(self, texts: Iterable[str], k: int = 10) -> "dict[Any, list[Feature]]":
         """See `Model.top_features`."""
         return self._scoring_model().top_features(texts, k)
-
-    def compress(self, max_bytes: int | str = 2_000_000) -> Model:
-        """See `Model.compress`."""
-        return self._fitted().compress(max_bytes)
-
-    def save(self, path: Location) -> None:
-        """Write the model, for `fastlin.load` or `TextClassifier.load`."""
-        self._fitted().save(path)
 
 
 def starting_settings(start: TextClassifier | None) -> Settings:
