@@ -14,6 +14,7 @@ from fastlin import progress
 from fastlin.dataset.splitting import SLOTS
 from fastlin.dataset.store import RowSlots
 from fastlin.evaluation.judging import Judged
+from fastlin.features.vectors.vectors import Vectors, open_vectors
 from fastlin.features.weighting import Recipe
 from fastlin.kernels.numbers import Array
 from fastlin.options import (
@@ -113,8 +114,9 @@ def _marks(judged: Judged) -> Array:
 class _Validator:
     """Scores settings on the same folds. It hashes again only for other n-grams."""
 
-    def __init__(self, examples: Examples) -> None:
+    def __init__(self, examples: Examples, vectors: Vectors | None) -> None:
         self._examples = examples
+        self._vectors = vectors  # All the settings share them, so their file is read once.
         self._read: tuple[tuple[Any, ...], TrainingSet] | None = None
         self._slots: RowSlots | None = None  # Of the first reading, which later ones copy.
 
@@ -122,7 +124,8 @@ class _Validator:
         if self._read and self._read[0] == _ngrams(settings):
             return self._read[1]
         self._read = None  # Free its memory first.
-        data = read_examples(*settings, self._examples)
+        text = replace(settings.text, vectors=self._vectors)
+        data = read_examples(text, settings.learner, self._examples)
         if data.is_matrix:
             raise ValueError("tune searches options for text; for a matrix, use GridSearchCV")
         require_variety(data)
@@ -169,11 +172,14 @@ def search(start: Settings, examples: Examples, seconds: float) -> Outcome:
     if not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
         raise ValueError(f"seconds must be a number above 0, not {seconds!r}")
     began = time.perf_counter()
-    validator = _Validator(examples)
+    resolved(start)  # Options that clash are refused before a large file is read.
+    validator = _Validator(examples, open_vectors(start.text.vectors, start.text.n_features))
+    first_began = time.perf_counter()
     first = validator.run(start, math.inf)
     assert first is not None
-    trial_seconds = time.perf_counter() - began
-    deadline = began + seconds - trial_seconds
+    trial_seconds = time.perf_counter() - first_began
+    final_seconds = time.perf_counter() - began  # The final fit reads the vectors again.
+    deadline = began + seconds - final_seconds
     key = partial(_key, sparse=validator.is_sparse)
     tried = {key(start): first}
 

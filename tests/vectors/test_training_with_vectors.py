@@ -13,7 +13,7 @@ from fastlin.features.vectors import projection as projections
 from fastlin.features.vectors.projection import Projection
 from fastlin.model.model import predictor_of
 from fastlin.options import LinearOptions, TextOptions
-from fastlin.training import fitting
+from fastlin.training import fitting, tune
 from fastlin.training.builder import Examples
 from fastlin.training.problem import weighted
 from fastlin.training.reading import read_examples
@@ -218,6 +218,23 @@ def test_tuning_keeps_the_vectors():
     tuned = fastlin.tune(*FEW, seconds=1, start=TextClassifier(vectors=VECTORS))
     assert tuned.vectors is VECTORS
     assert tuned.trials_[0]["score"] > 0.9
+
+
+def test_a_search_reads_the_vector_file_once(tmp_path, monkeypatch):
+    VECTORS.save(tmp_path / "v.vec")
+    loaded = []
+    monkeypatch.setattr(
+        Vectors,
+        "load",
+        lambda path, load=Vectors.load, **it: loaded.append(path) or load(path, **it),
+    )
+    monkeypatch.setattr(tune, "_CHARACTERS", [])
+    monkeypatch.setattr(tune, "_learner_moves", lambda settings: [])
+    start = Settings(TextOptions(vectors=tmp_path / "v.vec"), LinearOptions())
+    chosen, trials = tune.search(start, Examples(*FEW), seconds=1000)
+    assert [it["options"].get("ngram_range") for it in trials] == [None, (1, 1), (1, 3)]
+    assert min(it["score"] for it in trials) > 0.9
+    assert loaded == [chosen.text.vectors] == [tmp_path / "v.vec"]
 
 
 def test_vectors_beyond_an_eighth_of_the_buckets_change_nothing():
