@@ -1,7 +1,7 @@
 """Word vectors and a teacher: accuracy with few labels and with all, and what they cost.
 
-The tests that use the encoder need fastlin's `encoder` extra, and download the model. Its embeddings
-stay in pytest's cache, which `--cache-clear` empties.
+The tests that use the encoder need fastlin's `encoder` extra, and download the model. Its
+embeddings stay in pytest's cache, which `--cache-clear` empties.
 """
 
 import pickle

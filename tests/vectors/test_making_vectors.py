@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 import synonyms
 from corpora import write_jsonl
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.preprocessing import normalize
 
 import fastlin
 from fastlin import Vectors
 from fastlin.dataset import spill
-from fastlin.features.vectors import words
+from fastlin.features.vectors import lsa, words
 
 TEXTS, LABELS = synonyms.rows(3000)
 
@@ -19,14 +20,36 @@ def similarities(matrix):
     return matrix @ matrix.T
 
 
+def require_exact_svd(vectors, texts, tolerance, copies=1):
+    """Compare with a dense SVD in float64. An error is a share of the largest similarity."""
+    counts = CountVectorizer(vocabulary=vectors.words).transform(texts).toarray()
+    idf = np.log((1 + copies * len(texts)) / (1 + copies * (counts > 0).sum(0))) + 1
+    rows = normalize((counts > 0) * (1 + np.log(np.maximum(counts, 1))) * idf)
+    _, values, right = np.linalg.svd(rows, full_matrices=False)
+    dimensions = vectors.matrix.shape[1]
+    expected = copies * similarities((right.T * values)[:, :dimensions])
+    found = similarities(vectors.matrix.astype(float))
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * expected.max())
+
+
 @pytest.mark.kernels
-def test_learned_vectors_are_the_scaled_singular_vectors():
-    texts = synonyms.rows(400, words=range(5))[0]
-    vectors = Vectors.learn(texts, dimensions=4)
-    rows = TfidfVectorizer(vocabulary=vectors.words, sublinear_tf=True).fit_transform(texts)
-    _, values, right = np.linalg.svd(rows.toarray(), full_matrices=False)
-    expected = right[:4].T * values[:4]
-    np.testing.assert_allclose(similarities(vectors.matrix), similarities(expected), atol=2e-3)
+@pytest.mark.parametrize(
+    ("class_words", "dimensions", "tolerance"),
+    [(5, 4, 1e-5), (5, 60, 1e-5), (30, 4, 0.01)],
+    ids=["fewer words than the basis is wide", "two groups of columns", "it only converges"],
+)
+def test_learned_vectors_are_the_scaled_singular_vectors(class_words, dimensions, tolerance):
+    texts = synonyms.rows(1000, words=range(class_words))[0]
+    vectors = Vectors.learn(texts, dimensions=dimensions)
+    assert vectors.matrix.shape == (40 + 4 * class_words, dimensions)
+    require_exact_svd(vectors, texts, tolerance)
+
+
+def test_sums_over_many_texts_do_not_drift(monkeypatch):
+    monkeypatch.setattr(lsa, "_FLOAT32_ROWS", 500)
+    monkeypatch.setattr(lsa, "_RUN", 1000)
+    texts, copies = ["aa bb", "bb cc cc"], 50_000
+    require_exact_svd(Vectors.learn(texts * copies), texts, tolerance=2e-5, copies=copies)
 
 
 def test_words_are_folded_tokens_that_recur_with_the_most_frequent_first():
