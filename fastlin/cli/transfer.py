@@ -12,7 +12,7 @@ from fastlin.cli.learn import Learner, Output, chosen_settings, save_trained, tr
 from fastlin.cli.output import announce_compiling, report_skipped, show
 from fastlin.escapes import printable
 from fastlin.io.files import name_of, size_of
-from fastlin.io.options import ReadOptions
+from fastlin.io.options import ReadOptions, listed
 from fastlin.options import LsaOptions, WordOptions
 
 _ENCODER = typer.Option(metavar="NAME", help="A sentence-transformers model, or its folder.")
@@ -78,12 +78,14 @@ def distil(
     **given: Any,
 ) -> None:
     """Train on labelled files, and on unlabelled text that an encoder helps to label."""
+    from fastlin.io.corpus import options_of, with_model_columns
     from fastlin.training.builder import Examples
     from fastlin.training.distilling import student
 
     began = time.perf_counter()
     corpus = open_corpus(files, given, classes=classes)
-    others = open_corpus(unlabelled, given | {"label": None, "label_separator": None})
+    others = open_corpus(unlabelled, given | dict.fromkeys(["text", "label", "label_separator"]))
+    others = with_model_columns(others, listed(options_of(corpus).text))
     check_output(output, corpus, others, given.get("vectors"))
     announce_compiling()
     settings = chosen_settings(learner, given)

@@ -82,11 +82,12 @@ def test_the_student_has_the_options_of_start(start):
     ("labelled", "unlabelled", "message"),
     [
         (FEW, [], "no unlabelled texts"),
+        (FEW, ["a", None], "row 1 is missing"),
         (FEW, "file.txt", "fastlin.read"),
         ((["a", "b"], [0, 1]), UNLABELLED, "too few different"),
         ((FEW[0], ["a"] * 40), UNLABELLED, "one class"),
     ],
 )
-def test_refusals(labelled, unlabelled, message):
+def test_refusals_come_before_any_encoding(labelled, unlabelled, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        distil(*labelled, unlabelled, encoder=synonyms.encoder)
+        distil(*labelled, unlabelled, encoder=lambda texts: pytest.fail("it was called"))

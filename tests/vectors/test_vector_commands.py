@@ -55,3 +55,27 @@ def test_the_distil_command(run):
     result = run("distil few.jsonl --unlabelled all.txt --encoder some/model -o m --label label")
     assert (result["rows"], result["unlabelled_rows"]) == (40, 1500)
     assert accuracy("m") > 0.95
+
+
+@pytest.mark.parametrize("unlabelled", ["all.txt", "all.jsonl"])
+def test_distil_takes_the_text_column_where_there_are_columns(run, tmp_path, unlabelled):
+    def write(name, rows):
+        (tmp_path / name).write_text("\n".join(json.dumps({"text": "no"} | row) for row in rows))
+
+    write("few.jsonl", ({"said": text, "label": label} for text, label in zip(*FEW, strict=True)))
+    write("all.jsonl", ({"said": text} for text in UNLABELLED))
+    run(f"distil few.jsonl --unlabelled {unlabelled} --encoder some/model -o m --text said")
+    assert accuracy("m") > 0.95
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--unlabelled all.txt --format jsonl", "all.txt, line 1"),
+        ("--unlabelled latin.txt", "latin.txt.*`encoding"),
+    ],
+)
+def test_distil_refuses_unlabelled_files_before_it_opens_the_encoder(run, tmp_path, flags, message):
+    (tmp_path / "latin.txt").write_bytes("un été\n".encode("cp1252"))
+    with pytest.raises(ValueError, match=message):
+        run(f"distil few.jsonl {flags} --encoder missing/model -o m")

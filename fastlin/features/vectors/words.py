@@ -1,6 +1,6 @@
 """The words of unlabelled text. Hashing forgets their spelling, so each is looked up once."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +24,7 @@ _LONGEST_WORD = 100  # Characters. Longer tokens are encoded data, not words.
 
 def text_batches(
     texts: Any, stage: str, *, rows: int = 2**16, labelled: bool = False
-) -> Iterator[list[str]]:
+) -> Generator[list[str], None, None]:
     """A corpus or any column of texts, up to so many `rows` at a time, as a stage of progress.
 
     If it is `labelled`, a corpus gives just the rows that it gives for training.

@@ -2,7 +2,9 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,15 +50,18 @@ def distil(
     if not isinstance(unlabelled, Corpus):
         check_column(unlabelled)
     in_force = resolved(settings)
-    with showing_progress(settings):
+    batches = text_batches(unlabelled, "Labelling", rows=BATCH)
+    with showing_progress(settings), closing(batches):
         data, labelled = _read_labelled(in_force, examples)
         splits = splits_to_choose_by(data.dataset, data.layout)
         if not splits:
             raise ValueError("too few different labelled texts to hold any out; label more")
         parts = [rest for _, rest in splits] + [data.dataset]
+        # Unlabelled files that can't be read are refused before the encoder's slow work.
+        if not (first := next(batches, None)):
+            raise ValueError("there are no unlabelled texts for the teacher to label")
         teacher = Teacher(Encoder(encoder), labelled.texts, data, parts)
-        batches = text_batches(unlabelled, "Labelling", rows=BATCH)
-        lessons = Lessons(labelled, batches, teacher, data, in_force.text)
+        lessons = Lessons(labelled, chain([first], batches), teacher, data, in_force.text)
 
         def training_set(part: int, weight: float, hidden: Array) -> TrainingSet:
             if weight:
