@@ -116,23 +116,30 @@ def report():
 
 @pytest.fixture(scope="session")
 def shard_folder(corpus, tmp_path_factory):
-    """Ten JSONL shards, sorted by label. Each row joins halves of two IMDB reviews of its label."""
+    """JSONL shards, sorted by label. Each row joins halves of two training texts of its label.
+
+    imdb makes ten shards. A `flipped` share of the rows gets another label, at random.
+    """
     root = tmp_path_factory.mktemp("shards")
 
     @cache
-    def make(gigabytes):
-        folder, chance, reviews = root / f"{gigabytes}GB", random.Random(0), {}
+    def make(gigabytes, name="imdb", flipped=0):
+        folder = root / f"{gigabytes}GB-{name}-{flipped}"
         folder.mkdir()
-        for text, label in zip(*corpus("imdb", "train"), strict=True):
+        chance, flips, texts = random.Random(0), random.Random(1), {}
+        for text, label in zip(*corpus(name, "train"), strict=True):
             cut = text.find(" ", len(text) // 2)
             halves = [json.dumps(half)[1:-1] for half in (text[:cut], text[cut:])]
-            reviews.setdefault(label, []).append(halves)
-        for number, label in enumerate(sorted(list(reviews) * 5)):
+            texts.setdefault(label, []).append(halves)
+        shards = sorted(list(texts) * max(10 // len(texts), 1))
+        for number, label in enumerate(shards):
+            others = [it for it in texts if it != label]
             with open(folder / f"{number:02}.jsonl", "w") as file:
-                left = gigabytes * 1e8
+                left = gigabytes * 1e9 / len(shards)
                 while left > 0:
-                    first, second = chance.choices(reviews[label], k=2)
-                    left -= file.write(f'{{"label": "{label}", "text": "{first[0]}{second[1]}"}}\n')
+                    first, second = chance.choices(texts[label], k=2)
+                    given = flips.choice(others) if flips.random() < flipped else label
+                    left -= file.write(f'{{"label": "{given}", "text": "{first[0]}{second[1]}"}}\n')
         return folder
 
     yield make

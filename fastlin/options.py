@@ -210,6 +210,12 @@ class LinearOptions:
     random_state: int | None = option(0, _SEED, "Seed for every random choice.")
     n_jobs: int | None = _n_jobs()
     verbose: bool = _verbose()
+    deterministic: bool = option(
+        True,
+        FLAG,
+        "Give the same model on every run. Without this, the dual solver uses every core.",
+        stored=False,
+    )
 
 
 @dataclass(eq=False, repr=False)
@@ -228,6 +234,7 @@ class RegressorOptions:
     max_iter: int | None = _same_as(LinearOptions, "max_iter")
     tol: float | None = _same_as(LinearOptions, "tol")
     random_state: int | None = _same_as(LinearOptions, "random_state")
+    deterministic: bool = _same_as(LinearOptions, "deterministic")
 
 
 @dataclass(eq=False, repr=False)

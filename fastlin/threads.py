@@ -99,6 +99,11 @@ def _first_result(pending: deque[_Job[T, R]]) -> R:
     return pending.popleft().future.result()
 
 
+def threads_within(results: int) -> int:
+    """The most threads on which `imap` works ahead by no more than so many results."""
+    return max(1, (results - 2) // 2)
+
+
 def imap(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> Iterator[R]:
     """Yield `function(item)` in order, working a few items ahead.
 

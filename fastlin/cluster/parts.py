@@ -95,13 +95,13 @@ def hash_files(
 ) -> Part:
     """Take batches until their rows fill `size` bytes."""
     builder = copy.deepcopy(blank)
-    collector = Collector(UNLIMITED, salt=builder.salt)
+    collector = Collector(UNLIMITED)
     done = before.report.place.rows if before and before.report.place else 0
     if before and before.rest:
         corpus, found = before.rest.pop()
     else:
         corpus = copy.copy(corpus)
-        found = _after(done, batches(corpus, labelled=True, numeric=builder.numeric))
+        found = _after(done, batches(corpus, labelled=True, numeric=builder.numeric, n_jobs=1))
     consumed: list[int] = []
 
     def some() -> Iterator[Batch]:

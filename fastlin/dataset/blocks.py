@@ -43,8 +43,8 @@ class CsrBuilder:
             return None
         return self._indices[self.entries : end], self._values[self.entries : end]
 
-    def add(self, X: Csr) -> Csr:
-        """Copy `X` in, unless it was made in the `room`, and return the copy."""
+    def add(self, X: Csr) -> None:
+        """Copy `X` in, unless it was made in the `room`."""
         start = self.entries
         self.rows += len(X.indptr) - 1
         self.entries += len(X.indices)
@@ -54,28 +54,14 @@ class CsrBuilder:
             self._indices = _moved(self._indices[:start], room)
             self._values = _moved(self._values[:start], room)
         self._indptrs.append(X.indptr)
-        added = Csr(
-            X.indptr, self._indices[start : self.entries], self._values[start : self.entries]
-        )
-        added.indices[:], added.values[:] = X.indices, X.values  # NumPy skips a copy onto itself.
-        return added
-
-    def drain(self) -> Csr:
-        """Lend the matrix until the next `add`, which starts a new one in the same memory."""
-        X = Csr(
-            join_pointers(self._indptrs),
-            self._indices[: self.entries],
-            self._values[: self.entries],
-        )
-        self.rows = self.entries = 0
-        self._indptrs = []
-        return X
+        self._indices[start : self.entries] = X.indices  # NumPy skips a copy onto itself.
+        self._values[start : self.entries] = X.values
 
     def finish(self) -> Csr:
-        """Hand over the matrix. Nothing that `add` returned may be used afterwards."""
+        """Hand over the matrix. No `room` may be used afterwards."""
         self._indices.resize(self.entries, refcheck=False)
         self._values.resize(self.entries, refcheck=False)
-        return self.drain()
+        return Csr(join_pointers(self._indptrs), self._indices, self._values)
 
 
 def _moved(array: Array, room: int) -> Array:

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from fastlin.dataset.blocks import join, label_rows, take
+from fastlin.dataset.disk import OnDisk
 from fastlin.dataset.splitting import SLOTS, Slots, stratified_slots
 from fastlin.dataset.store import BlockStore, BlockTransform, DualStore, InMemory, RowSlots
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
+from fastlin.threads import each, thread_count
 
 T = TypeVar("T", bound=tuple[Any, ...])
 
@@ -84,9 +86,41 @@ class Dataset:
 
         Given duals as `support`, leave out the rows whose duals are all zero.
         """
+        return self._selections(self._keys(shuffle), shuffle, support)
+
+    def visit(
+        self,
+        work: Callable[[int, Selection], object],
+        shuffle: int | None = None,
+        support: DualStore | None = None,
+        *,
+        in_turn: bool,
+    ) -> None:
+        """Call `work` with each of the `selections`, and its number among them.
+
+        Unless they must come `in_turn`, each thread loads a block and works on it.
+        """
+        if in_turn or not isinstance(self.store, OnDisk):
+            for number, selection in enumerate(self.selections(shuffle, support)):
+                work(number, selection)
+            return
+
+        def load_and_work(job: tuple[int, int]) -> None:
+            number, key = job
+            work(number, *self._selections([key], shuffle, support))
+
+        threads = min(thread_count(self.n_jobs), self.store.room)
+        each(load_and_work, enumerate(self._keys(shuffle)), threads)
+
+    def _keys(self, shuffle: int | None) -> list[int]:
         keys = self.store.keys(self.slots)
-        if shuffle is not None:
-            keys = [keys[k] for k in self.random(_Draw.BLOCK_ORDER, shuffle).permutation(len(keys))]
+        if shuffle is None:
+            return keys
+        return [keys[k] for k in self.random(_Draw.BLOCK_ORDER, shuffle).permutation(len(keys))]
+
+    def _selections(
+        self, keys: list[int], shuffle: int | None, support: DualStore | None
+    ) -> Iterator[Selection]:
         masks, masks_ahead = tee(_support_mask(support, key) for key in keys)
         loaded = self.store.load(keys, self.slots, masks_ahead)
         for key, (block, slots), mask in zip(keys, loaded, masks, strict=True):
@@ -115,11 +149,16 @@ class Dataset:
         return isinstance(self.store, InMemory)
 
     @property
+    def on_one_machine(self) -> bool:
+        """Whether one call of a `sweep`'s function sees all the rows."""
+        return isinstance(self.store, InMemory | OnDisk)
+
+    @property
     def concurrent_sweeps(self) -> int | None:
         """As an `n_jobs`. Each sweep of a disk or a cluster takes threads and memory of its own."""
         return self.n_jobs if self.in_memory else 1
 
-    def threads_for(self, weights: int) -> int:
+    def replicas_for(self, weights: int) -> int:
         """How many threads should share a sweep, each with its own copy of so many weights.
 
         Two, where a sweep takes far longer than averaging, and the second core isn't reading. The

@@ -16,15 +16,17 @@ import numpy as np
 from fastlin.dataset.blocks import pointers
 from fastlin.dataset.splitting import Census, Slots, fingerprint_slots
 from fastlin.dataset.store import BlockTransform, DualStore, Loaded
+from fastlin.io.arrays import pooled
 from fastlin.kernels.learning.records import HEAD, pack_rows, unpack_rows
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.simd.vectors import WIDE
 from fastlin.kernels.sparse import Block, Csr
-from fastlin.threads import imap, thread_count
+from fastlin.threads import imap, thread_count, threads_within
 
 Folder = str | os.PathLike[str] | None
 
 PAGES = 64  # In a block.
+_LEAST_ROOM = 6  # Blocks that may be in memory whatever the budget: enough for two threads.
 # Where a page lies, how much it holds, and its lowest and highest fingerprints.
 _PAGE_FIELDS = "file", "offset", "words", "rows", "entries", "labels", "lowest", "highest"
 _PAGE = np.dtype([(name, np.int64) for name in _PAGE_FIELDS])
@@ -78,28 +80,46 @@ class _DualsOnDisk:
         self._places[key] = self._file.write(duals, offset), duals.shape, duals.dtype
 
 
-def write_pages(files: list[SpillFile], block: Block, pages: list[Array], turn: int) -> Array:
-    """Write each page's rows, which are in order of fingerprint, and describe the pages."""
-    order = np.concatenate(pages)
-    starts = pointers(np.array(list(map(len, pages))))
-    entries = pointers(block.X.indptr[order + 1] - block.X.indptr[order])
-    labels = pointers(block.label_ptr[order + 1] - block.label_ptr[order])
-    words = np.empty(HEAD * len(order) + labels[-1] + 2 * entries[-1] + WIDE, np.uint32)
-    bounds = np.zeros(len(order) + 1, np.int64)
-    pack_rows(block, order, words, words.view(np.uint8), bounds[1:])
-    number = turn % len(files)
-    offset = files[number].write(words[: bounds[-1]])
+class PageWriter:
+    """Writes on any number of threads. Each takes a file, which allows one write at a time."""
 
-    written = np.empty(len(pages), _PAGE)
-    written["file"] = number
-    written["offset"] = offset + words.itemsize * bounds[starts[:-1]]
-    written["words"] = np.diff(bounds[starts])
-    written["rows"] = np.diff(starts)
-    written["entries"] = np.diff(entries[starts])
-    written["labels"] = np.diff(labels[starts])
-    written["lowest"] = block.fingerprints[order[starts[:-1]]]
-    written["highest"] = block.fingerprints[order[starts[1:] - 1]]
-    return written
+    def __init__(self, folder: Folder) -> None:
+        self.files: list[SpillFile] = []
+        self._folder = folder
+        self._idle: list[int] = []
+        self._lock = threading.Lock()
+
+    def write(self, block: Block, rows: Array, pages: int) -> Array:
+        """Write some rows, in rising order of fingerprint, as so many pages. Describe those."""
+        pages = min(pages, len(rows))
+        starts = np.arange(pages + 1) * len(rows) // pages
+        entries = pointers(block.X.indptr[rows + 1] - block.X.indptr[rows])
+        labels = pointers(block.label_ptr[rows + 1] - block.label_ptr[rows])
+        words = pooled(HEAD * len(rows) + labels[-1] + 2 * entries[-1] + WIDE, np.uint32)
+        bounds = np.zeros(len(rows) + 1, np.int64)
+        pack_rows(block, rows, words, words.view(np.uint8), bounds[1:])
+        number = self._take_file()
+        offset = self.files[number].write(words[: bounds[-1]])
+        self._idle.append(number)
+
+        firsts, ends = starts[:-1], starts[1:]
+        written = np.empty(pages, _PAGE)
+        written["file"] = number
+        written["offset"] = offset + words.itemsize * bounds[firsts]
+        written["words"] = bounds[ends] - bounds[firsts]
+        written["rows"] = ends - firsts
+        written["entries"] = entries[ends] - entries[firsts]
+        written["labels"] = labels[ends] - labels[firsts]
+        written["lowest"] = block.fingerprints[rows[firsts]]
+        written["highest"] = block.fingerprints[rows[ends - 1]]
+        return written
+
+    def _take_file(self) -> int:
+        with self._lock:
+            if self._idle:
+                return self._idle.pop()
+            self.files.append(SpillFile(self._folder))
+            return len(self.files) - 1
 
 
 def _in_slots(pages: Array, slots: Slots) -> Array:
@@ -110,7 +130,7 @@ def _read_pages(files: list[SpillFile], pages: Array, slots: Slots, mask: Array 
     """The rows of a page outside the slots come empty, so that the others keep their places."""
     needed = _in_slots(pages, slots)
     rows = pages["rows"].sum()
-    indices, values = np.empty((2, pages["entries"][needed].sum()), np.uint32)
+    indices, values = pooled(2 * pages["entries"][needed].sum(), np.uint32).reshape(2, -1)
     block = Block(
         X=Csr(np.zeros(rows + 1, np.int64), indices, values.view(np.float32)),
         label_ptr=np.zeros(rows + 1, np.int64),
@@ -119,18 +139,14 @@ def _read_pages(files: list[SpillFile], pages: Array, slots: Slots, mask: Array 
         fingerprints=np.repeat(pages["lowest"].astype(np.uint32), pages["rows"]),
         numbers=np.zeros(rows, np.int64),
     )
-    mask = np.ones(rows, bool) if mask is None else mask
-    words = np.empty(pages["words"].max(), np.uint32)
-    row = 0
-    places = pages[["file", "offset", "words", "rows"]].tolist()
-    for (number, offset, size, count), is_needed in zip(places, needed.tolist(), strict=True):
-        if is_needed:
-            records = files[number].read(offset, words[:size])
-            unpack_rows(records, words.view(np.uint8), mask, block, row)
-        else:
-            for ends in block.X.indptr, block.label_ptr:
-                ends[row + 1 : row + count + 1] = ends[row]
-        row += count
+    words = pooled(pages["words"][needed].sum(), np.uint32)
+    at = 0
+    for number, offset, size in pages[["file", "offset", "words"]][needed].tolist():
+        files[number].read(offset, words[at : at + size])
+        at += size
+    present = np.repeat(needed, pages["rows"])
+    wanted = present if mask is None else present & mask
+    unpack_rows(words, words.view(np.uint8), present, wanted, block)
     indptr = block.X.indptr
     return block._replace(X=Csr(indptr, indices[: indptr[-1]], block.X.values[: indptr[-1]]))
 
@@ -140,6 +156,7 @@ class OnDisk(NamedTuple):
     blocks: list[Array]  # Each one's pages. Its key is its place here.
     census: Census
     n_jobs: int | None
+    room: int  # For so many blocks in memory at once.
     transforms: tuple[BlockTransform, ...] = ()
 
     @classmethod
@@ -149,11 +166,14 @@ class OnDisk(NamedTuple):
         pages: Array,
         census: Census,
         n_jobs: int | None,
-        least_blocks: int = 1,
+        *,
+        least_blocks: int,
+        share_in_memory: float,
     ) -> Self:
         """Deal the pages out, so that a block is a fair sample even of a sorted corpus."""
         count = max(-(-len(pages) // PAGES), min(least_blocks, len(pages)))
-        return cls(files, [pages[k::count] for k in range(count)], census, n_jobs)
+        room = max(int(count * share_in_memory), _LEAST_ROOM)
+        return cls(files, [pages[k::count] for k in range(count)], census, n_jobs, room)
 
     @property
     def rows(self) -> int:
@@ -172,7 +192,7 @@ class OnDisk(NamedTuple):
                 block = transform(block)
             return Loaded(block, fingerprint_slots(block.fingerprints))
 
-        threads = min(2, thread_count(self.n_jobs))  # More would hold more blocks in memory.
+        threads = min(thread_count(self.n_jobs), threads_within(self.room))
         return imap(read, zip(keys, masks, strict=True), threads)
 
     def mapped(self, transform: BlockTransform, consume: bool) -> "OnDisk":

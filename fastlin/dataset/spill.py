@@ -1,34 +1,58 @@
 """Collects labelled rows, in memory while they fit a budget and on disk beyond it.
 
-Beyond it two buffers take turns: one is filled while the other is sorted and written.
+Beyond it no row waits in a buffer: threads write each piece from the memory in which it was made.
 """
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import count
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.dataset.blocks import CsrBuilder, bytes_held, join_pointers
-from fastlin.dataset.disk import PAGES, Folder, OnDisk, SpillFile, write_pages
+from fastlin.dataset.blocks import CsrBuilder, bytes_held, join, join_pointers
+from fastlin.dataset.disk import PAGES, Folder, OnDisk, PageWriter
 from fastlin.dataset.splitting import Census, fingerprint_slots
 from fastlin.dataset.store import BlockStore, InMemory
-from fastlin.kernels.learning.fingerprints import fingerprint_rows
+from fastlin.kernels.learning.numbering import fingerprint_rows
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block, Csr
 from fastlin.machine import usable_memory
 from fastlin.options import parse_size
-from fastlin.threads import executor
+from fastlin.threads import imap
 
 _USUAL_BUDGET = 2 * 10**9  # For hashed rows, in bytes.
-_BUFFER_BYTES = 2**26  # At most, of each of the two.
 _SLACK_BYTES = 2**25  # By which the last rows may pass the budget; and the most that a block takes.
-_BUFFER_PAGES = 4 * PAGES
-_PAGES_PER_WRITE = 8
-_WRITERS = 2  # Each has a file, since a file takes one write at a time.
+_PAGE_BYTES = 2**18  # At most, of a page's rows in memory.
+_LEAST_PAGES = 4  # In a write. A sample of the rows reads one page of each write, at least.
+_USUAL_PAGES = 16  # In each write of the rows that were in memory.
+_FORECAST_PAGES = 256  # Of rows to see before trusting a forecast of the whole.
+_FORECAST_ERROR = 1.2
+_CENSUS_ROWS = 2**18  # Counted at a time, since a census has a cost of its own.
+
+_Write = Callable[[], Array]  # It gives the pages that it wrote.
+
+
+class Piece(NamedTuple):
+    """Some rows, whose memory stays as it is until `release` is called."""
+
+    X: Csr
+    fingerprints: Array
+    release: Callable[[], None] = lambda: None
+
+    @classmethod
+    def of(cls, X: Csr, salt: int = 0) -> "Piece":
+        fingerprints = np.empty(len(X.indptr) - 1, np.uint32)
+        fingerprint_rows(X, salt, fingerprints)
+        return cls(X, fingerprints)
+
+
+class _Labels(NamedTuple):
+    ptr: Array  # It may start above 0.
+    labels: Array
+    weights: Array
 
 
 class _Forecast(NamedTuple):
@@ -44,10 +68,6 @@ def memory_budget(memory: int | str | None) -> int:
     return parse_size(memory) if memory else min(_USUAL_BUDGET, usable_memory() // 4)
 
 
-def _new_buffer(size: int, expected_rows: int = 2**40) -> CsrBuilder:
-    return CsrBuilder(expected_rows, min(size // bytes_held(1, 0, 0) + 2**20, 2**30))
-
-
 class Collector:
     """Takes rows and their labels in step or not, as long as the labels come first."""
 
@@ -58,7 +78,6 @@ class Collector:
         folder: Folder = None,
         expected_rows: int = 0,
         added_entries: int = 0,
-        salt: int = 0,
         n_jobs: int | None = 1,
     ) -> None:
         """In training, each row will have `added_entries` beside its own."""
@@ -66,25 +85,29 @@ class Collector:
             raise NotADirectoryError(f"the spill folder {folder} is not a folder")
         self.rows = 0
         self.labelled = 0
+        self._entries = 0
         self._budget = budget
-        self._folder = folder
         self._added_entries = added_entries
-        self._salt = salt
         self._n_jobs = n_jobs
-        self._buffer_bytes = min(budget // 2 + 1, _BUFFER_BYTES)
-        self._buffer = _new_buffer(budget, expected_rows)
-        self._spare_buffer = _new_buffer(self._buffer_bytes)
-        self._labels: list[tuple[Array, Array, Array]] = []
-        self._fingerprints: list[Array] = []
+        self._page_bytes = min(budget // (8 * PAGES) + 1, _PAGE_BYTES)
+        self._labels: deque[_Labels] = deque()
+        self._paired_rows = 0
         # A forecast counts only once its row is here, since more threads read labels further
         # ahead, and the result must not depend on them.
         self._forecast = _Forecast(0, 0, 1.0)
         self._coming_forecasts: deque[_Forecast] = deque()
-        self._files: list[SpillFile] = []
-        self._writers = executor(_WRITERS, "fastlin-disk")
+
+        most_entries = min(budget // bytes_held(1, 0, 0) + 2**20, 2**30)
+        self._buffer = CsrBuilder(expected_rows, most_entries)
+        self._fingerprints: list[Array] = []  # Of the buffer's rows; later, of the uncounted.
+
+        self._spills = False
+        self._writer = PageWriter(folder)
         self._pages: list[Array] = []
-        self._pages_being_written: Iterator[Array] = iter(())
-        self._census: Census | None = None
+        self._small_blocks: list[Block] = []  # Until they make a write together.
+        self._small_bytes = 0
+        self._census = Census.empty()
+        self._counted_rows = 0
 
     def add_labels(
         self, ptr: Array, labels: Array, weights: Array, row_numbers: int, share_read: float = 1
@@ -93,22 +116,12 @@ class Collector:
 
         So far it seems that a solver will keep `row_numbers` for each row, such as one a class.
         """
-        self._labels.append((ptr, labels, weights))
+        self._labels.append(_Labels(ptr, labels, weights))
         self._coming_forecasts.append(_Forecast(self.labelled, row_numbers, share_read))
         self.labelled += len(weights)
 
-    def add_rows(self, X: Csr) -> Csr:
-        """Copy rows in, and return the copy, which may be changed until the next call."""
-        if self.size() > self._buffer_bytes and (self._files or self._outgrows_budget()):
-            self._spill()
-        fingerprints = np.empty(len(X.indptr) - 1, np.uint32)
-        self.rows += len(fingerprints)
-        while self._coming_forecasts and self._coming_forecasts[0].row < self.rows:
-            self._forecast = self._coming_forecasts.popleft()
-        added = self._buffer.add(X)
-        fingerprint_rows(added, self._salt, fingerprints)
-        self._fingerprints.append(fingerprints)
-        return added
+    def add_rows(self, pieces: Iterable[Piece]) -> None:
+        self._run(write for piece in pieces for write in self._take(piece))
 
     def finish(self, row_numbers: int | None = None, reserved: int = 0) -> BlockStore:
         """The last labels may have raised the `row_numbers` of all the rows before them.
@@ -117,58 +130,115 @@ class Collector:
         """
         if row_numbers is not None:
             self._forecast = self._forecast._replace(row_numbers=row_numbers)
-        if not self._files and self.size() <= max(self._budget - reserved, 0) + _SLACK_BYTES:
-            return InMemory.of(self._labelled(self._buffer.finish()))
-        with self._writers:
-            census = self._spill()
-            self._wait_for_writers()
-        pages = np.concatenate(self._pages)
-        entries = int(pages["entries"].sum()) + self.rows * self._added_entries
-        size = bytes_held(entries, self.rows, self._forecast.row_numbers)
-        return OnDisk.of(self._files, pages, census, self._n_jobs, size // _SLACK_BYTES)
+        if not self._spills:
+            if self.size() <= max(self._budget - reserved, 0) + _SLACK_BYTES:
+                return InMemory.of(self._buffered())
+            self._run(self._start_spilling())
+        if self._small_blocks:
+            self._run([self._write_small_blocks()])
+        self._count_slots()
+        return OnDisk.of(
+            self._writer.files,
+            np.concatenate(self._pages),
+            self._census,
+            self._n_jobs,
+            least_blocks=self.size() // _SLACK_BYTES,
+            share_in_memory=max(self._budget - reserved, 0) / self.size(),
+        )
 
     def size(self) -> int:
-        rows = self._buffer.rows
-        entries = self._buffer.entries + rows * self._added_entries
-        return bytes_held(entries, rows, self._forecast.row_numbers)
+        """What all the rows so far would take in memory."""
+        return self._bytes(self._entries, self.rows)
+
+    def _bytes(self, entries: int, rows: int) -> int:
+        return bytes_held(entries + rows * self._added_entries, rows, self._forecast.row_numbers)
 
     def _outgrows_budget(self) -> bool:
-        """Already, or by so much in the end that it is no use to fill the budget first."""
-        return self.size() > self._budget * min(1, 2 * self._forecast.share_read)
+        """Already, or so surely in the end that it is no use to fill the budget first."""
+        if self.size() <= _FORECAST_PAGES * self._page_bytes:
+            return False
+        return self.size() > self._budget * min(1, _FORECAST_ERROR * self._forecast.share_read)
 
-    def _labelled(self, X: Csr) -> Block:
-        """Give the buffer's rows the labels that have waited longest."""
-        rows = len(X.indptr) - 1
-        ptrs, *others = zip(*self._labels, strict=True)
-        ptr = join_pointers(ptrs)
+    def _take(self, piece: Piece) -> Iterator[_Write]:
+        """Keep the piece in memory, or yield the writes that it calls for."""
+        if not len(piece.fingerprints):
+            return
+        if not self._spills and self._outgrows_budget():
+            yield from self._start_spilling()
+        self.rows += len(piece.fingerprints)
+        self._entries += len(piece.X.indices)
+        while self._coming_forecasts and self._coming_forecasts[0].row < self.rows:
+            self._forecast = self._coming_forecasts.popleft()
+        self._fingerprints.append(piece.fingerprints)
+        if self._spills:
+            yield from self._spill(piece)
+        else:
+            self._buffer.add(piece.X)
+            piece.release()
+
+    def _buffered(self) -> Block:
+        return self._labelled(self._buffer.finish(), np.concatenate(self._fingerprints))
+
+    def _labelled(self, X: Csr, fingerprints: Array) -> Block:
+        """Give some rows the labels that have waited longest."""
+        taken = []
+        left = len(fingerprints)
+        while left:
+            ptr, labels, weights = self._labels.popleft()
+            count = min(left, len(weights))
+            taken.append(_Labels(ptr[: count + 1], labels[ptr[0] : ptr[count]], weights[:count]))
+            if count < len(weights):
+                self._labels.appendleft(_Labels(ptr[count:], labels, weights[count:]))
+            left -= count
+        ptrs, *others = zip(*taken, strict=True)
         labels, weights = map(np.concatenate, others)
-        self._labels = [(ptr[rows:], labels[ptr[rows] :], weights[rows:])]
-        fingerprints = np.concatenate(self._fingerprints)
+        first = self._paired_rows
+        self._paired_rows += len(fingerprints)
+        numbers = np.arange(first, self._paired_rows, dtype=np.int64)
+        return Block(X, join_pointers(ptrs), labels, weights, fingerprints, numbers)
+
+    def _run(self, writes: Iterable[_Write]) -> None:
+        self._pages += imap(call, writes, self._n_jobs)
+
+    def _start_spilling(self) -> Iterator[_Write]:
+        """Yield the writes of the rows in memory."""
+        self._spills = True
+        block = self._buffered()
+        self._buffer = CsrBuilder()
+        writes = min(self.size() // (_USUAL_PAGES * self._page_bytes) + 1, self.rows)
+        for rows in np.array_split(np.argsort(block.fingerprints, kind="stable"), writes):
+            yield partial(self._writer.write, block, rows, _USUAL_PAGES)
+
+    def _spill(self, piece: Piece) -> Iterator[_Write]:
+        if self.rows - self._counted_rows > _CENSUS_ROWS:
+            self._count_slots()
+        block = self._labelled(piece.X, piece.fingerprints)
+        size = self._bytes(len(piece.X.indices), len(piece.fingerprints))
+        if size >= _LEAST_PAGES * self._page_bytes:
+            yield partial(self._write_block, block, size, piece.release)
+            return
+        self._small_blocks.append(block._replace(X=Csr(*map(np.copy, piece.X))))
+        self._small_bytes += size
+        piece.release()
+        if self._small_bytes >= _LEAST_PAGES * self._page_bytes:
+            yield self._write_small_blocks()
+
+    def _write_small_blocks(self) -> _Write:
+        blocks, self._small_blocks = self._small_blocks, []
+        size, self._small_bytes = self._small_bytes, 0
+        return lambda: self._write_block(join(blocks), size)
+
+    def _write_block(
+        self, block: Block, size: int, release: Callable[[], None] = lambda: None
+    ) -> Array:
+        rows = np.argsort(block.fingerprints, kind="stable")
+        pages = self._writer.write(block, rows, size // self._page_bytes + 1)
+        release()
+        return pages
+
+    def _count_slots(self) -> None:
+        if self._fingerprints:
+            fingerprints = np.concatenate(self._fingerprints)
+            self._census += Census.of(fingerprint_slots(fingerprints), fingerprints)
         self._fingerprints = []
-        numbers = np.arange(self.rows - rows, self.rows, dtype=np.int64)
-        return Block(X, ptr[: rows + 1], labels[: ptr[rows]], weights[:rows], fingerprints, numbers)
-
-    def _wait_for_writers(self) -> None:
-        self._pages += self._pages_being_written
-
-    def _spill(self) -> Census:
-        """Start writing the buffer, and return the census of all the rows that were spilled."""
-        self._files = self._files or [SpillFile(self._folder) for _ in range(_WRITERS)]
-        buffers = self.size() / self._buffer_bytes
-        block = self._labelled(self._buffer.drain())
-        census = Census.of(fingerprint_slots(block.fingerprints), block.fingerprints)
-        self._census = census if self._census is None else self._census + census
-
-        order = np.argsort(block.fingerprints, kind="stable")
-        pages = np.array_split(order, min(int(buffers * _BUFFER_PAGES) + 1, len(order)))
-        writes = (
-            pages[at : at + _PAGES_PER_WRITE] for at in range(0, len(pages), _PAGES_PER_WRITE)
-        )
-        self._wait_for_writers()
-        write = partial(write_pages, self._files, block)
-        self._pages_being_written = self._writers.map(write, writes, count())
-        if buffers > 1.5:  # The first can be as large as the budget. It must go before more come.
-            self._wait_for_writers()
-            self._buffer = _new_buffer(self._buffer_bytes)
-        self._buffer, self._spare_buffer = self._spare_buffer, self._buffer
-        return self._census
+        self._counted_rows = self.rows

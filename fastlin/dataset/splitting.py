@@ -129,6 +129,10 @@ class Census:
     sketch: Sketch
 
     @classmethod
+    def empty(cls) -> "Census":
+        return cls(np.zeros(SLOTS, np.int64), Sketch(np.zeros(0, np.uint32)))
+
+    @classmethod
     def of(cls, slots: Array, fingerprints: Array) -> "Census":
         return cls(np.bincount(slots, minlength=SLOTS), Sketch.of(fingerprints))
 

@@ -64,7 +64,7 @@ class Workspace:
     They are sized for the worst case, but only the pages in use take memory.
     """
 
-    _idle: ClassVar["deque[Workspace]"] = deque(maxlen=32)
+    _idle: ClassVar["deque[Workspace]"] = deque(maxlen=128)
 
     def __init__(self, longest: int, row_entries: int, entries: int) -> None:
         self.longest = longest
@@ -81,6 +81,7 @@ class Workspace:
         )
         self.indices = empty((entries + WIDE,), np.uint32)
         self.values = empty((entries + WIDE,), np.float32)
+        self.places = empty((entries + 1,), np.uint32)  # Of some of the entries.
 
     @classmethod
     def take(cls, hashing: Hashing, longest: int, entries: int = 0) -> "Workspace":
@@ -102,6 +103,10 @@ class Workspace:
     def release(self) -> None:
         if self.longest < 2**20:
             self._idle.append(self)
+
+    @classmethod
+    def free_idle(cls) -> None:
+        cls._idle.clear()
 
 
 def _grown(size: int, needed: int) -> int:

@@ -1,6 +1,9 @@
 """How many rows of each class hold each feature, and what that makes the feature worth."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from queue import LifoQueue
 
 import numpy as np
 
@@ -8,7 +11,7 @@ from fastlin.dataset.blocks import grown, label_rows
 from fastlin.dataset.dataset import Dataset, Selection
 from fastlin.kernels.learning import weighting as kernels
 from fastlin.kernels.numbers import Array
-from fastlin.threads import each
+from fastlin.threads import each, thread_count
 
 BY_CLASS = "class", "delta_idf"  # The weightings that need frequencies for each class.
 _SLICE = 2**16  # Features whose statistics stay in cache together.
@@ -26,6 +29,40 @@ def _by_class(selection: Selection, classes: int) -> list[Selection]:
     return [selection._replace(order=group) for group in groups]
 
 
+@dataclass
+class _Sum:
+    totals: Array
+    size: float = 0
+    entries: int = 0
+
+
+class _Sums:
+    """A group's sum, in parts that one thread at a time adds to. An unused part takes no memory."""
+
+    def __init__(self, totals: Array, copies: int) -> None:
+        self._parts = [_Sum(totals)]
+        self._parts += (_Sum(np.zeros(len(totals), totals.dtype)) for _ in range(1, copies))
+        self._idle = LifoQueue[_Sum]()
+        for part in reversed(self._parts):
+            self._idle.put(part)
+
+    @contextmanager
+    def borrowed(self) -> Iterator[_Sum]:
+        part = self._idle.get()
+        try:
+            yield part
+        finally:
+            self._idle.put(part)
+
+    def merge(self) -> tuple[float, int]:
+        """Complete the `totals` that were given, and return the size and the entries."""
+        first, *others = self._parts
+        for other in others:
+            if other.size:
+                first.totals += other.totals
+        return sum(part.size for part in self._parts), sum(part.entries for part in self._parts)
+
+
 def add_up(
     dataset: Dataset, features: int, classes: int, overall: bool, weighted: bool
 ) -> tuple[Array, Array, Array]:
@@ -38,24 +75,38 @@ def add_up(
     count_type = np.uint32 if dataset.count < 2**32 else np.uint64
     totals = np.zeros((groups, features), np.float64 if weighted else count_type)
     sizes, entries = np.zeros((2, groups))
+    # Counts come out the same in any order, so with few groups, threads add to copies of theirs.
+    copies = 1 if weighted else -(-thread_count(dataset.n_jobs) // groups)
+    sums = [_Sums(own, copies) for own in totals]
 
     def add(job: tuple[int, Selection]) -> None:
         group, (_, block, rows, _) = job
-        sizes[group] += block.weights[rows].sum(dtype=float) if weighted else len(rows)
-        entries[group] += kernels.add_up(block, rows, weighted, totals[group])
+        with sums[group].borrowed() as own:
+            own.size += block.weights[rows].sum(dtype=float) if weighted else len(rows)
+            own.entries += kernels.add_up(block, rows, weighted, own.totals)
 
-    for selection in dataset.selections():
+    def add_block(number: int, selection: Selection) -> None:
         block, order = selection.block, selection.order
         selection = selection._replace(order=order[block.weights[order] > 0])
         parts = _by_class(selection, classes) if classes else []
         if overall:
             parts.append(selection)
         runs = [[part._replace(order=run) for run in part.runs(1)] for part in parts]
-        # In each turn a group has one run at most, so no two threads add to the same totals.
-        for turn in range(max(map(len, runs))):
-            jobs = [(group, own[turn]) for group, own in enumerate(runs) if turn < len(own)]
-            each(add, jobs, dataset.n_jobs if len(block.X.indices) > 2**20 else 1)
+        splits = (weighted or dataset.in_memory) and len(block.X.indices) > 2**20
+        for turn in range(0, max(map(len, runs)), copies):
+            jobs = [(k, run) for k, own in enumerate(runs) for run in own[turn : turn + copies]]
+            first = number % len(jobs)  # So that the threads of other blocks want other groups.
+            each(add, jobs[first:] + jobs[:first], dataset.n_jobs if splits else 1)
+
+    dataset.visit(add_block, in_turn=weighted)
+    for group, own in enumerate(sums):
+        sizes[group], entries[group] = own.merge()
     return totals, sizes, entries
+
+
+def _less(counts: Array, others: Array) -> Array:
+    """The difference, which stops at zero."""
+    return np.asarray(np.maximum(counts, others) - others)
 
 
 def document_frequencies(dataset: Dataset, features: int) -> Array:
@@ -102,10 +153,17 @@ class Statistics:
     def __add__(self, other: "Statistics") -> "Statistics":
         return Statistics(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
-    def __sub__(self, other: "Statistics") -> "Statistics":
-        """It stops at zero."""
-        pairs = ((mine, vars(other)[name]) for name, mine in vars(self).items())
-        return Statistics(*(np.maximum(mine, theirs) - theirs for mine, theirs in pairs))
+    def without(self, part: "Statistics", features: Array) -> "Statistics":
+        """Of some features, less a `part` that counted only those. It takes the part's memory."""
+        for mine, theirs in zip(self.class_frequency, part.class_frequency, strict=True):
+            theirs[:] = _less(mine[features], theirs)
+        return Statistics(
+            rows=max(self.rows - part.rows, 0),
+            frequency=_less(self.frequency[features], part.frequency),
+            class_rows=_less(self.class_rows, part.class_rows),
+            class_entries=_less(self.class_entries, part.class_entries),
+            class_frequency=part.class_frequency,
+        )
 
     def regrouped(self, places: Array, classes: int) -> "Statistics":
         """With each class moved to its place among more."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastlin.dataset.blocks import grown
-from fastlin.kernels.learning.weighting import assign_features, look_up_all
+from fastlin.kernels.learning.numbering import assign_features, look_up_all
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 
@@ -52,9 +52,9 @@ class Vocabulary:
         self._buckets[start : self.size] = buckets
         self.feature_of[buckets] = np.arange(start, self.size, dtype=np.uint32)
 
-    def assign(self, indices: Array) -> None:
-        """Replace buckets by their features, adding those that are new."""
-        self.size = assign_features(indices, self.feature_of, self._buckets, self.size)
+    def assign(self, indices: Array, places: Array | None = None) -> None:
+        """Replace the buckets at some places, or all, by their features, adding any new ones."""
+        self.size = assign_features(indices, places, self.feature_of, self._buckets, self.size)
 
     def find(self, other: "Vocabulary") -> Array:
         """The number here of each of another's features, or 0 if there is none."""

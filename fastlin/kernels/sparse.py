@@ -75,6 +75,13 @@ def prefetch_rows(block: Block, order: Array, position: int) -> None:
 
 
 @inline
+def coming_start(X: Csr, order: Array, position: int, count: int) -> int:
+    """Where the next row in the order starts; or earlier, so that `count` entries follow."""
+    start = X.indptr[order[least(position + 1, len(order) - 1)]]
+    return least(start, len(X.indices) - count)
+
+
+@inline
 def _four_lines(indices: Array, j: int, width: int) -> tuple[int, int, int, int]:
     a, b, c, d = indices[u64(j)], indices[u64(j + 1)], indices[u64(j + 2)], indices[u64(j + 3)]
     return a * width, b * width, c * width, d * width
@@ -137,6 +144,27 @@ def add_row(indices: Array, values: Array, step: Array, factor: float, table: Ar
             for j in range(len(indices)):
                 at = indices[j] * width + k
                 store(table, at, load(table, at) + changes * values[j])
+
+
+@inline
+def add_row_and_prefetch(
+    indices: Array, values: Array, step: Array, factor: float, table: Array, coming: Array
+) -> None:
+    """`add_row`, whose weights are in cache. Meanwhile fetch those of as many `coming` indices.
+
+    Only one column gains by this: `dot_row` has time to fetch wider lines itself.
+    """
+    if table.shape[1] > 1:
+        add_row(indices, values, step, factor, table)
+        return
+    change = like(table, factor * step[0])
+    if change == 0:
+        for j in range(len(indices)):
+            prefetch(table, coming[j])
+        return
+    for j in range(len(indices)):
+        prefetch(table, coming[j])
+        table[indices[j], 0] += change * values[j]
 
 
 @inline

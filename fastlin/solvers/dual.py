@@ -12,24 +12,28 @@ duals exactly, and adds their change to `W`. For the squared hinge (Hsieh et al.
 The hinge's step is that of Keerthi et al. (2008). Both are `dual_step` in kernels/learning/losses.
 `W0` is zero in a fit. Under `partial_fit` it is what earlier batches left, so each batch moves the
 weights as little as its loss allows. Threads and workers each change a replica of `W`, and these
-are averaged after the pass (CoCoA+, Ma et al. 2015).
+are averaged after the pass (CoCoA+, Ma et al. 2015). With `deterministic=False`, any number of
+threads change `W` itself, with no lock (PASSCoDe-Wild, Hsieh et al. 2015).
+
+A pass may be damped, so that each row takes only a share of its step. That still improves the dual.
 """
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
 
-from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.dataset import Dataset, Selection
 from fastlin.dataset.store import DualStore
 from fastlin.kernels.learning.passes import (
     DUAL_TERM,
     LOSS,
     ROWS,
     VIOLATION,
+    Damping,
     DualProblem,
-    Row,
     dual_pass,
 )
 from fastlin.kernels.numbers import Array
@@ -38,7 +42,7 @@ from fastlin.model.layout import Layout
 from fastlin.solvers.scratch import merge_tallies, new_row, new_tally
 from fastlin.solvers.task import Task
 from fastlin.solvers.weights import SolverState, copy_table
-from fastlin.threads import each
+from fastlin.threads import imap, thread_count
 
 BIAS = 0.2  # The constant feature whose weight is the intercept, as with LIBLINEAR's -B.
 _FLOAT32_TOL = 1e-4  # A smaller `tol` needs float64 weights.
@@ -53,22 +57,23 @@ class _Tables(NamedTuple):
     weights: Array
 
 
+class _Sharing(NamedTuple):
+    """How threads share a sweep. With fewer replicas than threads at work, they race."""
+
+    threads: int = 1  # On each block.
+    replicas: int = 1
+    blocks_in_turn: bool = True
+
+
 class _Plan(NamedTuple):
     """What one sweep does."""
 
     problem: DualProblem
     layout: Layout
-    threads: int
+    sharing: _Sharing
     shuffle: int | None
     support_only: bool
-
-
-class _Replica(NamedTuple):
-    """What one thread changes."""
-
-    weights: Array
-    row: Row
-    tally: Array
+    damping: Damping
 
 
 def solve(task: Task) -> None:
@@ -80,18 +85,18 @@ def solve(task: Task) -> None:
     duals = state.duals if isinstance(state, DualState) else dataset.dual_store()
 
     follows_rule = options.tol is None and options.max_iter is None
-    threads = dataset.threads_for(weights.size) if follows_rule and options.shuffle else 1
+    sharing = _sharing(task, weights, follows_rule)
     problem = DualProblem(
         loss=task.loss,
         cost=float(options.C),
         bias_squared=BIAS**2 if options.fit_intercept else 0.0,
-        replicas=float(threads * dataset.replicas),
+        replicas=float(sharing.replicas * dataset.replicas),
     )
 
     first_violation = 0.0
     for shuffle in task.passes(options.max_iter or (10_000 if options.tol else 1000)):
         step = task.rule.next_pass(dataset, task.passes_done, task.weights.history)
-        plan = _Plan(problem, task.layout, threads, shuffle, step.support_only)
+        plan = _Plan(problem, task.layout, sharing, shuffle, step.support_only, step.damping)
         tally = step.dataset.sweep(_sweep, _Tables(weights), duals, plan)
         tally[ROWS] = step.dataset.count  # Skipped rows count as right, with no loss.
         tally[[LOSS, DUAL_TERM]] *= dataset.count / step.dataset.count  # A sample stands for all.
@@ -110,25 +115,48 @@ def solve(task: Task) -> None:
     task.finish(weights, None if task.partial else DualState(duals))
 
 
+def _sharing(task: Task, weights: Array, follows_rule: bool) -> _Sharing:
+    options, dataset = task.options, task.dataset
+    if not options.shuffle:
+        return _Sharing()
+    if not options.deterministic and dataset.on_one_machine:
+        threads = thread_count(dataset.n_jobs) if dataset.in_memory else 1
+        return _Sharing(threads, blocks_in_turn=False)
+    replicas = dataset.replicas_for(weights.size) if follows_rule else 1
+    return _Sharing(replicas, replicas)
+
+
 def _sweep(dataset: Dataset, tables: _Tables, store: DualStore, plan: _Plan) -> Array:
     """One pass. Each thread takes a part of every run of rows."""
     weights = tables.weights
-    copies = [weights, *(copy_table(weights) for _ in range(1, plan.threads))]
-    replicas = [_Replica(own, new_row(plan.layout, own.dtype), new_tally()) for own in copies]
+    threads, replica_count, blocks_in_turn = plan.sharing
+    replicas = [weights, *(copy_table(weights) for _ in range(1, replica_count))]
+    blocks = dataset.block_count
+    tallies = [new_tally()]
 
-    def work(block: Block, duals: Array, job: tuple[_Replica, Array]) -> None:
-        replica, rows = job
-        dual_pass(plan.problem, block, rows, replica.weights, duals, replica.row, replica.tally)
+    def learn(block: Block, duals: Array, damping: Damping, job: tuple[Array, Array]) -> Array:
+        rows, replica = job
+        row = new_row(plan.layout, weights.dtype)
+        tally = new_tally()
+        dual_pass(plan.problem, block, rows, replica, duals, damping, row, tally)
+        return tally
 
-    for selection in dataset.selections(plan.shuffle, store if plan.support_only else None):
+    def learn_block(number: int, selection: Selection) -> None:
         block = selection.block
         if (duals := store.get(selection.key)) is None:
             duals = np.zeros((len(block.weights), plan.layout.loss_width), weights.dtype)
-        for run in selection.runs(plan.layout.width, threads=plan.threads):
-            jobs = zip(replicas, np.array_split(run, plan.threads), strict=True)
-            each(partial(work, block, duals), jobs, dataset.n_jobs)
+        block_damping = plan.damping.part(number / blocks, (number + 1) / blocks)
+        start = 0.0
+        for run in selection.runs(plan.layout.width, threads=threads):
+            stop = start + len(run) / len(selection.order)
+            work = partial(learn, block, duals, block_damping.part(start, stop))
+            jobs = zip(np.array_split(run, threads), cycle(replicas))
+            tallies.extend(imap(work, jobs, dataset.n_jobs))
+            start = stop
         store[selection.key] = duals
 
-    for count, other in enumerate(copies[1:], 2):  # Their running mean.
+    support = store if plan.support_only else None
+    dataset.visit(learn_block, plan.shuffle, support, in_turn=blocks_in_turn)
+    for count, other in enumerate(replicas[1:], 2):  # Their running mean.
         blend(weights.reshape(-1), 1 - 1 / count, other.reshape(-1), 1 / count)
-    return merge_tallies(replica.tally for replica in replicas)
+    return merge_tallies(tallies)

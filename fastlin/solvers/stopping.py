@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastlin.dataset.dataset import Dataset
+from fastlin.kernels.learning.passes import Damping
 from fastlin.solvers.weights import History
 
 
@@ -13,6 +14,7 @@ class DualPass(NamedTuple):
     dataset: Dataset
     gap: float | None  # Stop if the duality gap is at most this share of the objective.
     support_only: bool = False  # Skip the rows whose duals are zero, which lay beyond the margin.
+    damping: Damping = Damping()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,20 +2,22 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from fastlin import progress
 from fastlin.dataset.dataset import Dataset
 from fastlin.dataset.labels import Classes, Coded, check_weights, code_labels, paired
 from fastlin.dataset.matrices import checked_rows, matrix_slices
 from fastlin.dataset.sizes import ClassSizes
-from fastlin.dataset.spill import Collector, memory_budget
+from fastlin.dataset.spill import Collector, Piece, memory_budget
 from fastlin.dataset.targets import Moments, as_labels, check_targets
-from fastlin.features.hashing import hashed
+from fastlin.features.hashing import Workspace
+from fastlin.features.numbering import numbered, numbered_texts
 from fastlin.features.texts import Chunk, check_column, chunks
 from fastlin.features.vectors.vectors import Vectors
 from fastlin.features.vocabulary import Vocabulary
@@ -62,14 +64,13 @@ def check_room(options: TextOptions, features: int, layout: Layout, choice: Weig
 
 
 def new_collector(
-    options: TextOptions, salt: int, vectors: Vectors | None, expected_rows: int = 0
+    options: TextOptions, vectors: Vectors | None, expected_rows: int = 0
 ) -> Collector:
     return Collector(
         memory_budget(options.memory),
         folder=options.spill_folder,
         expected_rows=expected_rows,
         added_entries=0 if vectors is None else vectors.matrix.shape[1],
-        salt=salt,
         n_jobs=options.n_jobs,
     )
 
@@ -141,8 +142,8 @@ class DatasetBuilder:
 
     def _collector(self, expected_rows: int = 0) -> Collector:
         if self.matrix:  # It is in memory already.
-            return Collector(2**40, expected_rows=expected_rows, salt=self.salt)
-        return new_collector(self.options, self.salt, self.vectors, expected_rows)
+            return Collector(2**40, expected_rows=expected_rows)
+        return new_collector(self.options, self.vectors, expected_rows)
 
     def _read_corpus(self, examples: Examples) -> Collector:
         if examples.labels is not None or examples.weights is not None:
@@ -151,8 +152,12 @@ class DatasetBuilder:
         size = disk_size(examples.data)
         forecast_size = None if self._in_order else size  # Spilling early would shuffle the rows.
         with progress.reading("Reading", size) as on_batch:
-            found = batches(examples.data, labelled=True, numeric=self.numeric)
+            n_jobs = self.options.n_jobs
+            found = batches(examples.data, labelled=True, numeric=self.numeric, n_jobs=n_jobs)
             self.add_batches(found, collector, on_batch, forecast_size)
+        # The reading's buffers make way for the weights.
+        Workspace.free_idle()
+        pa.default_memory_pool().release_unused()
         return collector
 
     def _read_columns(self, examples: Examples) -> Collector:
@@ -169,9 +174,11 @@ class DatasetBuilder:
         self.choice = self.choice.given_all(self._layout)
         self.vocabulary = Vocabulary(data.shape[1] if self.matrix else self.options.n_features)
         with progress.reading("Reading", None) as on_batch:
-            for X in matrix_slices(data) if self.matrix else hashed(chunks(data), self.options):
-                self._add_rows(X, collector)
-                on_batch(len(X.indptr) - 1, 0)
+            if self.matrix:
+                pieces = self._numbered_matrices(matrix_slices(data), collector)
+            else:
+                pieces = numbered_texts(chunks(data), self.options, self.vocabulary, self.salt)
+            collector.add_rows(_reported(self._checked_pieces(pieces, collector), on_batch))
         return collector
 
     def add_batches(
@@ -187,15 +194,12 @@ class DatasetBuilder:
             return
         inputs = chain([first], inputs)
         if self.matrix:
-            for X in inputs:
-                X = checked_rows(X.indptr, X.indices, X.values, MAX_FEATURES, collector.rows)
-                self.vocabulary.widen(int(X.indices.max(initial=0)) + 1)
-                self._add_rows(X, collector)
+            pieces = self._numbered_matrices(self._checked_matrices(inputs, collector), collector)
         else:
             self.vocabulary = Vocabulary(self.options.n_features)
             texts: Iterator[Chunk] = chain.from_iterable(map(chunks, inputs))
-            for X in hashed(texts, self.options):
-                self._add_rows(X, collector)
+            pieces = numbered_texts(texts, self.options, self.vocabulary, self.salt)
+        collector.add_rows(self._checked_pieces(pieces, collector))
 
     def _after_their_labels(
         self, found: Iterator[Batch], collector: Collector, on_batch: OnBatch, size: int | None
@@ -236,19 +240,39 @@ class DatasetBuilder:
         numbers = self._row_numbers(self.choice.may_be_sparse(self._layout))
         collector.add_labels(ptr, labels, weights, numbers, share_read)
 
-    def _add_rows(self, X: Csr, collector: Collector) -> None:
-        if collector.rows + len(X.indptr) - 1 > collector.labelled:
-            raise ValueError(f"there are more rows than the {collector.labelled:,} labels")
-        if self.matrix and self._nonnegative and X.values.min(initial=0) < 0:
-            row = collector.rows + np.searchsorted(X.indptr, X.values.argmin(), "right") - 1
-            raise ValueError(
-                f"Negative values in data: naive Bayes needs counts, and row {row} has a "
-                "negative one; use LinearClassifier"
+    def _checked_matrices(self, matrices: Iterable[Any], collector: Collector) -> Iterator[Csr]:
+        """A file's rows, which have no set width."""
+        for given in matrices:
+            X = checked_rows(
+                given.indptr, given.indices, given.values, MAX_FEATURES, collector.rows
             )
-        self.vocabulary.assign(collector.add_rows(X).indices)
-        # With `min_count`, many of these features may yet be dropped.
-        if self.options.min_count == 1 and not self.choice.is_open:
-            check_room(self.options, self.vocabulary.size, self._layout, self.choice)
+            self.vocabulary.widen(int(X.indices.max(initial=0)) + 1)
+            yield X
+
+    def _numbered_matrices(self, matrices: Iterable[Csr], collector: Collector) -> Iterator[Piece]:
+        for X in matrices:
+            if self._nonnegative and X.values.min(initial=0) < 0:
+                row = collector.rows + np.searchsorted(X.indptr, X.values.argmin(), "right") - 1
+                raise ValueError(
+                    f"Negative values in data: naive Bayes needs counts, and row {row} has a "
+                    "negative one; use LinearClassifier"
+                )
+            yield numbered(X, self.vocabulary, self.salt)
+
+    def _checked_pieces(self, pieces: Iterable[Piece], collector: Collector) -> Iterator[Piece]:
+        for piece in pieces:
+            if collector.rows + len(piece.fingerprints) > collector.labelled:
+                raise ValueError(f"there are more rows than the {collector.labelled:,} labels")
+            # With `min_count`, many of these features may yet be dropped.
+            if self.options.min_count == 1 and not self.choice.is_open:
+                check_room(self.options, self.vocabulary.size, self._layout, self.choice)
+            yield piece
+
+
+def _reported(pieces: Iterable[Piece], on_batch: OnBatch) -> Iterator[Piece]:
+    for piece in pieces:
+        yield piece
+        on_batch(len(piece.fingerprints), 0)
 
 
 def _check_columns(examples: Examples) -> None:

@@ -20,7 +20,7 @@ from fastlin.training.holdout import (
 )
 from fastlin.training.problem import Problem, weighted
 from fastlin.training.state import Settings, TrainingSet, TrainingState
-from fastlin.training.stopping import FinalRule, RoughRule, easy_error_rate
+from fastlin.training.stopping import FinalRule, RoughRule, Shortcuts, shortcuts
 
 _STRENGTHS = 0.3, 0.7, 1.2  # Of word vectors. The last is tried only if the usual one wins.
 _USUAL_STRENGTH = 0.7  # It also serves rows too few to hold any out.
@@ -34,7 +34,7 @@ class _Trial(NamedTuple):
     problem: Problem
     state: TrainingState
     rough: Weights | None  # The last fit's, if the solver can go on from them.
-    easy_rate: float
+    shortcuts: Shortcuts
 
     @property
     def held_out(self) -> HeldOut:
@@ -68,17 +68,15 @@ def fit_counts(
 
 def _try(problem: Problem, state: TrainingState, splits: Splits, min_count: int) -> _Trial:
     """Fit roughly without each split's held-out rows, and score them."""
-    easy_rate = easy_error_rate(problem.options, problem.dataset, state.layout)
+    allowed = shortcuts(problem.options, problem.dataset, state)
     rough: Weights | None = None
     scored: list[HeldOut] = []
     for held, rest in splits:
         rough = _new_weights(state)
-        problem.learn(rest, rough, RoughRule(easy_error_rate=easy_rate))
+        problem.learn(rest, rough, RoughRule(shortcuts=allowed))
         scored.append(score_held_out(held, rough.table, state, min_count))
     state = replace(state, held_out=HeldOut.joined(scored) if scored else None)
-    return _Trial(
-        problem, state, rough if learners.warm_starts(problem.options) else None, easy_rate
-    )
+    return _Trial(problem, state, rough if learners.warm_starts(problem.options) else None, allowed)
 
 
 def _new_weights(state: TrainingState) -> Weights:
@@ -88,10 +86,10 @@ def _new_weights(state: TrainingState) -> Weights:
 
 def _fit_on_all(trial: _Trial) -> TrainingState:
     """Go on from the trial's weights if the solver can, and calibrate on its held-out rows."""
-    problem, state, weights, easy_rate = trial
+    problem, state, weights, allowed = trial
     dataset = problem.dataset
     if weights:
-        problem.learn(dataset, weights, FinalRule(easy_error_rate=easy_rate))
+        problem.learn(dataset, weights, FinalRule(shortcuts=allowed))
     else:
         weights = _new_weights(state)
         problem.learn(dataset, weights)

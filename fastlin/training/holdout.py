@@ -68,8 +68,7 @@ def score_held_out(
     projection = state.projection
     if state.statistics is not None:
         features, local = _with_own_numbers(block, len(table))
-        statistics = state.statistics.only(features)
-        others = _leave_out_statistics(local, statistics, state.layout.multilabel)
+        others = _leave_out(local, features, state.statistics, state.layout.multilabel)
         is_known = others.frequency >= min_count
         if projection is not None:
             is_known |= projection.words.line_of[features] > 0
@@ -109,7 +108,7 @@ def held_rows(
     familiarity = np.zeros(0, np.float32)
     if statistics is not None:
         features, local = _with_own_numbers(block, vocabulary.size)
-        others = _leave_out_statistics(local, statistics.only(features), multilabel=False)
+        others = _leave_out(local, features, statistics, multilabel=False)
         familiarity = _familiarity(local, rows, others.frequency >= min_count, vocabulary.occupancy)
     return take(block, rows), familiarity
 
@@ -133,10 +132,13 @@ def _with_own_numbers(block: Block, size: int) -> tuple[Array, Block]:
     return features, Renumber(Vocabulary(size, features[1:]).feature_of)(block)
 
 
-def _leave_out_statistics(block: Block, statistics: Statistics, multilabel: bool) -> Statistics:
+def _leave_out(
+    block: Block, features: Array, statistics: Statistics, multilabel: bool
+) -> Statistics:
+    """The other rows' statistics of the `features` of a block that has its own numbers for them."""
     dataset = Dataset.of(InMemory.of(block), seed=0, n_jobs=1)
-    features = len(statistics.frequency)
-    return statistics - Statistics.of(dataset, features, statistics.classes, multilabel)
+    own = Statistics.of(dataset, len(features), statistics.classes, multilabel)
+    return statistics.without(own, features)
 
 
 def _rescale(block: Block, others: Statistics, scale: Array, state: TrainingState) -> Array:

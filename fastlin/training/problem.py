@@ -74,7 +74,8 @@ def weighted(
 ) -> Dataset:
     """The values to learn from. A matrix's stay as they were given."""
     if not state.takes_matrix:
-        return counts.mapped(Weigh(state.scale, state.recipe.scaling, counts.n_jobs), consume)
+        n_jobs = counts.n_jobs if counts.in_memory else 1  # Elsewhere, threads take whole blocks.
+        return counts.mapped(Weigh(state.scale, state.recipe.scaling, n_jobs), consume)
     if getattr(options, "solver", "dual") == "dual":
         return counts.mapped(merge_repeats, consume)
     return counts

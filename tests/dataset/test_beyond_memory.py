@@ -10,7 +10,7 @@ from fastlin import NBSVM, LinearClassifier, NaiveBayes, TextClassifier
 from fastlin.dataset.blocks import bytes_held, pointers, take
 from fastlin.dataset.dataset import Dataset, gather
 from fastlin.dataset.disk import OnDisk
-from fastlin.dataset.spill import Collector
+from fastlin.dataset.spill import Collector, Piece
 from fastlin.dataset.store import InMemory
 from fastlin.kernels.sparse import Csr
 from fastlin.options import TextOptions
@@ -64,7 +64,7 @@ def test_any_index_value_and_labels_come_back_from_disk(seed):
     collector.add_labels(label_ptr, labels, np.arange(600, dtype=np.float32), 3)
     for start in range(0, 600, 100):
         own, span = indptr[start : start + 101], slice(*indptr[[start, start + 100]])
-        collector.add_rows(Csr(own - own[0], indices[span], values[span]))
+        collector.add_rows([Piece.of(Csr(own - own[0], indices[span], values[span]))])
     dataset = Dataset.of(collector.finish(), 0, 1)
     assert isinstance(dataset.store, OnDisk)
     block = gather(dataset, 600)
@@ -88,12 +88,12 @@ def collected(news, ahead=0):
         if step < len(news):
             collector.add_labels(*hundred, *news[step])
         if step >= ahead:
-            collector.add_rows(Csr(*hundred))
+            collector.add_rows([Piece.of(Csr(*hundred))])
     return collector.finish()
 
 
-@pytest.mark.parametrize(("rows", "spills"), [(900, False), (1900, False), (2500, True)])
-def test_rows_that_will_far_outgrow_the_budget_go_to_disk_early(rows, spills):
+@pytest.mark.parametrize(("rows", "spills"), [(900, False), (1100, False), (1500, True)])
+def test_rows_that_will_outgrow_the_budget_go_to_disk_early(rows, spills):
     store = collected([(1, done / rows) for done in range(100, 1000, 100)])
     assert (isinstance(store, OnDisk), store.rows) == (spills, 900)
 
@@ -166,3 +166,11 @@ def test_two_replicas_reach_the_optimum_of_one_on_any_number_of_threads():
     np.testing.assert_array_equal(first.coef_, second.coef_)
     assert not np.array_equal(first.coef_, one_replica.coef_)
     assert first.score(X, y) > exact.score(X, y) - 0.02
+
+
+@pytest.mark.parametrize("memory", ["1MB", None])
+@pytest.mark.parametrize("n_jobs", [1, 4])
+def test_racing_threads_learn_as_well_as_one(memory, n_jobs):
+    racing = TextClassifier(LinearClassifier(deterministic=False), n_jobs=n_jobs, memory=memory)
+    expected = TextClassifier().fit(TEXTS, LABELS).score(*TEST)
+    assert racing.fit(TEXTS, LABELS).score(*TEST) == pytest.approx(expected, abs=0.015)

@@ -6,7 +6,7 @@ from corpora import tagged, topics
 
 from fastlin.dataset.dataset import gather
 from fastlin.dataset.splitting import SLOTS, Sketch, Slots
-from fastlin.kernels.learning.fingerprints import fingerprint_rows
+from fastlin.kernels.learning.numbering import fingerprint_rows
 from fastlin.kernels.sparse import Csr
 from fastlin.options import TextOptions
 from fastlin.training.builder import DatasetBuilder, Examples

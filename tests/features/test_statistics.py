@@ -65,7 +65,7 @@ def test_dropped_entries_may_pass_32_bits():
 
 def test_removing_more_than_was_counted_leaves_zero():
     X, y = counts(1)
-    left = statistics(X[:10], y[:10]) - statistics(X, y)
+    left = statistics(X[:10], y[:10]).without(statistics(X, y), np.arange(X.shape[1]))
     assert not any(map(np.any, vars(left).values()))
 
 

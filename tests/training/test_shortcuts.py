@@ -1,4 +1,4 @@
-"""What the dual solver leaves out of a fit on very many easy rows."""
+"""What the dual solver leaves out of a fit on very many rows."""
 
 import numpy as np
 import pytest
@@ -55,15 +55,16 @@ def test_a_wide_gap_in_the_sample_brings_whole_passes(visits, monkeypatch):
     assert set(sizes[sizes.index(ROWS) :]) == {ROWS}
 
 
-def assert_whole_passes(visits, held_out):
-    rough, final = sorted(set(map(len, visits)))
-    assert (final - rough, final) == (pytest.approx(held_out, rel=0.05), ROWS)
+def assert_nothing_is_skipped(visits, held_out):
+    assert ROWS - len(visits[0]) == pytest.approx(held_out, rel=0.05)
+    assert visits[1] == visits[0]
+    assert len(set.union(*visits)) == ROWS
 
 
 @pytest.mark.parametrize("share", [0.5, 0.002], ids=["noisy", "rare"])
-def test_other_rows_take_whole_passes(visits, share):
+def test_other_rows_are_all_visited_again(visits, share):
     fit(EASY[0], np.random.default_rng(0).random(ROWS) < share)
-    assert_whole_passes(visits, held_out=1000)
+    assert_nothing_is_skipped(visits, held_out=1000)
 
 
 @pytest.mark.parametrize("several", [False, True])
@@ -71,4 +72,17 @@ def test_easy_classes_do_not_hide_a_hard_one(visits, several):
     hard = np.random.default_rng(0).random(ROWS) < 0.01
     pairs = zip(EASY[1], hard, strict=True)
     fit(EASY[0], [[y] + ["hard"] * int(it) if several else "hard" if it else y for y, it in pairs])
-    assert_whole_passes(visits, held_out=2000)
+    assert_nothing_is_skipped(visits, held_out=2000)
+
+
+@pytest.mark.parametrize("memory", ["1MB", None])
+def test_tapering_costs_no_accuracy_on_flipped_labels(memory, monkeypatch):
+    texts, labels = EASY
+    first, second = sorted(set(labels))
+    flips = np.random.default_rng(0).random(ROWS) < 0.1
+    flipped = np.where((np.array(labels) == first) ^ flips, first, second)
+    whole = fit(texts, flipped, memory=memory)
+    monkeypatch.setattr(stopping, "_SAMPLE", SAMPLE)
+    tapered = fit(texts, flipped, memory=memory)
+    assert not np.array_equal(tapered.predict_proba(TEST[0]), whole.predict_proba(TEST[0]))
+    assert tapered.score(*TEST) > whole.score(*TEST) - 0.003

@@ -10,8 +10,13 @@ from sklearn.preprocessing import normalize
 
 import fastlin
 from fastlin import Vectors
+<<<<<<< HEAD
 from fastlin.dataset import spill
 from fastlin.features.vectors import lsa, words
+=======
+from fastlin.dataset import disk
+from fastlin.features.vectors import words
+>>>>>>> ed6d404 (Spill, count and solve on every thread)
 
 TEXTS, LABELS = synonyms.rows(3000)
 
@@ -79,7 +84,7 @@ def test_a_corpus_on_disk_and_any_number_of_threads_give_the_same(tmp_path, monk
 
     files = []
     monkeypatch.setattr(
-        spill, "SpillFile", lambda it, make=spill.SpillFile: files.append(it) or make(it)
+        disk, "SpillFile", lambda it, make=disk.SpillFile: files.append(it) or make(it)
     )
     corpus = fastlin.read(write_jsonl(tmp_path / "a.jsonl", texts, LABELS * 5))
     on_disk = Vectors.learn(corpus, dimensions=4, memory="1MB")

@@ -13,7 +13,7 @@ import numpy as np
 from fastlin import progress
 from fastlin.dataset.blocks import aligned, slices
 from fastlin.dataset.dataset import Dataset
-from fastlin.dataset.spill import Collector, memory_budget
+from fastlin.dataset.spill import Collector, Piece, memory_budget
 from fastlin.features.vectors.words import WordCounter
 from fastlin.features.vocabulary import Renumber
 from fastlin.features.weighting import Recipe, Weigh
@@ -56,7 +56,7 @@ def _collect(parts: Iterable[Csr], options: LsaOptions) -> Dataset:
         rows = len(X.indptr) - 1
         no_labels = np.zeros(rows + 1, np.int64), np.zeros(0, np.uint32)
         collector.add_labels(*no_labels, np.ones(rows, np.float32), row_numbers=0)
-        collector.add_rows(X)
+        collector.add_rows([Piece.of(X)])
     if not collector.rows:
         raise ValueError("there are no texts to learn vectors from")
     return Dataset.of(collector.finish(), seed=0, n_jobs=options.n_jobs)

@@ -15,7 +15,9 @@ from fastlin.kernels.sparse import (
     Block,
     add_intercept,
     add_row,
+    add_row_and_prefetch,
     argmax,
+    coming_start,
     entries,
     prefetch_rows,
     score_row,
@@ -55,6 +57,18 @@ class DualProblem(NamedTuple):
     cost: float  # C
     bias_squared: float  # The intercept is the weight of a constant feature. 0 leaves it as it is.
     replicas: float  # Tables that will be averaged. Each change counts this many times.
+
+
+class Damping(NamedTuple):
+    """The share of its exact step that a row takes, which moves evenly from row to row."""
+
+    first: float = 1.0
+    last: float = 1.0
+
+    def part(self, start: float, stop: float) -> "Damping":
+        """For the rows between these two shares of all."""
+        change = self.last - self.first
+        return Damping(self.first + start * change, self.first + stop * change)
 
 
 @inline
@@ -136,6 +150,7 @@ def dual_pass(
     order: Array,
     table: Array,
     duals: Array,
+    damping: Damping,
     row: Row,
     tally: Array,
 ) -> None:
@@ -145,7 +160,7 @@ def dual_pass(
     sharing = 0.5 if table.shape[1] == 1 and not loss.one_vs_rest else 1.0
     for position in range(len(order)):
         i = order[position]
-        prefetch_rows(block, order, position)
+        prefetch_rows(block, order, position + 1)  # The next row's indices are needed early.
         _forward(loss, block, i, table, 1.0, row, tally)
         if block.weights[i] == 0:
             continue
@@ -160,9 +175,12 @@ def dual_pass(
         violation, gap = loss.dual_step(row.z, row.truth, duals[i], q_ii, limit, change)
         tally[VIOLATION] = greatest(tally[VIOLATION], violation)
         tally[DUAL_TERM] += gap
+        share = like(table, damping.first + (damping.last - damping.first) * position / len(order))
         for k in range(len(change)):
+            change[k] *= share
             duals[i, k] += change[k]
-        add_row(indices, values, change[_own(table)], replicas, table)
+        coming = block.X.indices[coming_start(block.X, order, position, len(indices)) :]
+        add_row_and_prefetch(indices, values, change[_own(table)], replicas, table, coming)
         add_intercept(change[_own(table)], replicas * bias_squared, table)
 
 

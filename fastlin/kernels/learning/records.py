@@ -99,25 +99,31 @@ def _merge(planes: Array, three: int, four: int, indices: Array, values: Array) 
 
 
 @kernel
-def unpack_rows(words: Array, data: Array, wanted: Array, block: Block, row: int) -> None:
-    """Fill the block from this row on. Unwanted rows get no entries."""
+def unpack_rows(words: Array, data: Array, present: Array, wanted: Array, block: Block) -> None:
+    """Fill the block, given the records of its `present` rows. Only the `wanted` get entries."""
     at = i64(0)
-    while at < len(words):
+    for row in range(len(present)):
+        block.X.indptr[row + 1] = block.X.indptr[row]
+        block.label_ptr[row + 1] = block.label_ptr[row]
+        if not present[row]:
+            continue
         count, size = i64(words[at + 1]), i64(words[at + 2])
         three, four, start = i64(words[at + 3]), i64(words[at + 4]), at + HEAD + count
         block.weights[row] = reinterpret(i32(words[at]))
         block.fingerprints[row] = words[at + 5]
         block.numbers[row] = i64(words[at + 6]) | i64(words[at + 7]) << 32
-        block.X.indptr[row + 1] = block.X.indptr[row] + (size if wanted[row] else 0)
-        block.label_ptr[row + 1] = block.label_ptr[row] + count
+        block.label_ptr[row + 1] += count
         copy(block.labels, block.label_ptr[row], words[at + HEAD : start])
-        (indices, values), body = entries(block.X, row), words[start:]
+        at = start + _body_words(size, three, four)
+        if not wanted[row]:
+            continue
+        block.X.indptr[row + 1] += size
+        indices, values = entries(block.X, row)
         prefetch_onward(indices, values)
         if three == _PLAIN:
-            copy(indices, 0, body[: len(indices)])
-            for j in range(len(values)):
+            body = words[start:]
+            copy(indices, 0, body[:size])
+            for j in range(size):
                 values[j] = reinterpret(i32(body[size + j]))
-        elif wanted[row]:
+        else:
             _merge(data[4 * start :], three, four, indices, values)
-        at = start + _body_words(size, three, four)
-        row += 1

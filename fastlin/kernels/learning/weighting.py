@@ -1,12 +1,12 @@
-"""From bucket counts to weighted rows: the map, the statistics and the scaling."""
+"""From counts to weighted rows: the statistics and the scaling."""
 
 import math
 from typing import NamedTuple
 
 from fastlin.kernels.compile import inline, kernel
-from fastlin.kernels.numbers import Array, f32, i64, log, u32, u64
-from fastlin.kernels.simd.vectors import choose, greatest, least, like, prefetch, prefetch_far
-from fastlin.kernels.sparse import Block, Csr, entries, prefetch_onward
+from fastlin.kernels.numbers import Array, f32, log, u64
+from fastlin.kernels.simd.vectors import choose, greatest, least, like, prefetch
+from fastlin.kernels.sparse import Block, Csr, coming_start, entries, prefetch_onward
 
 COUNT, LOG, BINARY = range(3)
 _AHEAD = 256
@@ -15,26 +15,6 @@ _AHEAD = 256
 class Scaling(NamedTuple):
     tf: int
     unit_length: int
-
-
-@kernel
-def assign_features(indices: Array, feature_of: Array, buckets: Array, size: int) -> int:
-    """Replace buckets by their features, numbering each new one. Return the next free number."""
-    count, last = u32(size), u64(len(indices) - 1)
-    for j in range(len(indices)):
-        prefetch_far(feature_of, indices[choose(u64(j + _AHEAD) < last, u64(j + _AHEAD), last)])
-        bucket = indices[j]
-        new = feature_of[bucket] == 0
-        indices[j] = feature_of[bucket] = choose(new, count, feature_of[bucket])
-        buckets[count] = bucket
-        count = u32(count + new)
-    return i64(count)
-
-
-@kernel
-def look_up_all(indices: Array, numbers: Array) -> None:
-    for j in range(len(indices)):
-        indices[j] = numbers[indices[j]]
 
 
 @inline
@@ -94,8 +74,7 @@ def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> int:
             for j in range(len(indices)):
                 totals[indices[j]] += weight * values[j]
         else:
-            later = block.X.indptr[rows[least(position + 1, len(rows) - 1)]]
-            coming = block.X.indices[least(later, len(block.X.indices) - len(indices)) :]
+            coming = block.X.indices[coming_start(block.X, rows, position, len(indices)) :]
             for j in range(len(indices)):
                 prefetch(totals, coming[j])
                 totals[indices[j]] += 1

@@ -11,7 +11,8 @@ from fastlin.dataset.matrices import csr_or_dense, matrix_slices, within_buckets
 from fastlin.features.hashing import hashed
 from fastlin.features.texts import Chunk, chunks
 from fastlin.kernels.inverted.scoring import Best, SparseTables, rank_rows, score_rows
-from fastlin.kernels.learning.weighting import look_up_all, weigh_rows
+from fastlin.kernels.learning.numbering import look_up_all
+from fastlin.kernels.learning.weighting import weigh_rows
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
 from fastlin.model.predictor import Scores

@@ -12,7 +12,8 @@ import numpy as np
 
 from fastlin.dataset.blocks import pointers
 from fastlin.dataset.dataset import Dataset
-from fastlin.features.hashing import hash_texts
+from fastlin.features.numbering import numbered_texts
+from fastlin.features.texts import chunks
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
@@ -43,7 +44,7 @@ class Lessons:
         """Label and hash the `unlabelled` batches. `data` is the labelled rows' own reading."""
         self._labelled = labelled
         vocabulary = Vocabulary(options.n_features)
-        collector = new_collector(options, data.salt, data.vectors)
+        collector = new_collector(options, data.vectors)
         classes = len(data.classes)
 
         def add(texts: list[str], chosen: Array, first_source: int) -> None:
@@ -51,7 +52,7 @@ class Lessons:
             label_ptr = pointers(np.bincount(rows, minlength=len(texts)))
             labels = (labels + first_source * classes).astype(np.uint32)
             collector.add_labels(label_ptr, labels, np.ones(len(texts), np.float32), classes)
-            vocabulary.assign(collector.add_rows(hash_texts(texts, options)).indices)
+            collector.add_rows(numbered_texts(chunks(texts), options, vocabulary, data.salt))
             if options.min_count == 1:  # Otherwise many of these features may yet be dropped.
                 check_room(options, vocabulary.size, data.layout, DENSE)
 

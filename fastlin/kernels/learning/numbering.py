@@ -1,0 +1,109 @@
+"""From buckets to numbered features, and the hash of each row by which its copies are known.
+
+Any thread may look buckets up while one other numbers new ones, since a number never changes. A
+bucket that is found too early to have its number is only left for that other thread.
+"""
+
+from typing import NamedTuple
+
+from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.numbers import Array, i64, u32, u64
+from fastlin.kernels.simd.vectors import bytes_at, choose, least, prefetch_far, reinterpret
+from fastlin.kernels.sparse import Csr, entries, prefetch_onward
+from fastlin.kernels.text.ngrams import Hashing, Scratch, hash_row
+from fastlin.kernels.text.strings import prefetch_next
+
+_AHEAD = 256  # Entries between asking for a bucket's number and using it.
+
+
+class LookUp(NamedTuple):
+    """What `hash_and_look_up` reads beside the texts, and what it writes beside the rows."""
+
+    feature_of: Array  # A line for each bucket, with its feature or 0.
+    salt: int
+    fingerprints: Array
+    unnumbered: Array  # uint32: the places of the entries that still hold a bucket.
+
+
+@inline
+def _scramble(word: int) -> int:
+    word = u32(u32(word ^ word >> u32(16)) * u32(0x85EBCA6B))
+    word = u32(u32(word ^ word >> u32(13)) * u32(0xC2B2AE35))
+    return u32(word ^ word >> u32(16))
+
+
+@inline
+def _fingerprint(indices: Array, values: Array, salt: int) -> int:
+    """The entries' hashes are summed, so their order doesn't matter."""
+    total = _scramble(u32(salt + 1))
+    for j in range(len(indices)):
+        entry = u32(u32(indices[j] * u32(0x9E3779B1)) + u32(reinterpret(values[j])))
+        total = u32(total + _scramble(entry))
+    return _scramble(total)
+
+
+@kernel
+def fingerprint_rows(X: Csr, salt: int, fingerprints: Array) -> None:
+    for i in range(len(fingerprints)):
+        indices, values = entries(X, i)
+        fingerprints[i] = _fingerprint(indices, values, salt)
+
+
+@inline
+def _look_up(indices: Array, first: int, look_up: LookUp, listed: int) -> int:
+    """Replace the buckets that have a feature, and list the others' places, from `first` on."""
+    count = u64(listed)
+    for j in range(len(indices)):
+        feature = look_up.feature_of[indices[j], 0]
+        indices[j] = choose(feature > 0, feature, indices[j])
+        look_up.unnumbered[count] = first + j
+        count += u64(feature == 0)
+    return i64(count)
+
+
+@kernel
+def hash_and_look_up(
+    addresses: Array, sizes: Array, hashing: Hashing, scratch: Scratch, X: Csr, look_up: LookUp
+) -> int:
+    """Like `hash_rows`, while each row is in the nearest cache. Count the `unnumbered` entries."""
+    at = X.indptr[0] = 0
+    listed = 0
+    for row in range(len(sizes)):
+        prefetch_next(addresses, sizes, row)
+        text = bytes_at(addresses[row], sizes[row])
+        size = hash_row(text, hashing, scratch, X.indices[at:], X.values[at:], look_up.feature_of)
+        X.indptr[row + 1] = at + size
+        indices, values = entries(X, row)
+        prefetch_onward(indices, values)
+        look_up.fingerprints[row] = _fingerprint(indices, values, look_up.salt)
+        listed = _look_up(indices, at, look_up, listed)
+        at += size
+    return listed
+
+
+@kernel
+def assign_features(
+    indices: Array, places: Array | None, feature_of: Array, buckets: Array, size: int
+) -> int:
+    """Replace the buckets at some places, or all, by their features, numbering each new one.
+
+    Return the next free number.
+    """
+    count = u32(size)
+    total = len(indices) if places is None else len(places)
+    for k in range(total):
+        later = u64(least(k + _AHEAD, total - 1))
+        prefetch_far(feature_of, indices[later if places is None else places[later]])
+        j = u64(k) if places is None else u64(places[k])
+        bucket = indices[j]
+        new = feature_of[bucket] == 0
+        indices[j] = feature_of[bucket] = choose(new, count, feature_of[bucket])
+        buckets[count] = bucket
+        count = u32(count + new)
+    return i64(count)
+
+
+@kernel
+def look_up_all(indices: Array, numbers: Array) -> None:
+    for j in range(len(indices)):
+        indices[j] = numbers[indices[j]]
