@@ -7,8 +7,8 @@ rivals (`t = -1`). The intercept is fixed at -1, so only a row with `x . w > 0` 
 rival, and an inverted index finds those. The first sweep lists each row's nearest centroids. Each
 later one keeps the rivals whose duals aren't zero, and adds those that score highest.
 
-The steps are those of solvers/dual.py, and small weights are dropped after them. Rows on disk come
-a part at a time, and each label goes on from the weights that the last part left. Labels are
+The steps are those of solvers/dual.py, and small weights are dropped after them. Many rows come a
+part at a time, and each label goes on from the weights that the last part left. Labels are
 independent, so threads change nothing.
 """
 
@@ -17,13 +17,13 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from fastlin import progress
-from fastlin.dataset.blocks import bytes_held, join, join_pointers, label_rows, take
+from fastlin.dataset.blocks import join_pointers, label_rows, take_rows
 from fastlin.dataset.dataset import Dataset
+from fastlin.dataset.parts import Part, Parts
 from fastlin.dataset.store import DualStore
 from fastlin.kernels.inverted import learning as kernels
 from fastlin.kernels.inverted.index import drop_zeros, squared_lengths
@@ -32,13 +32,13 @@ from fastlin.kernels.inverted.scoring import INTERCEPT
 from fastlin.kernels.learning.losses import LOSSES
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block, Csr, dot
-from fastlin.model.sparse.index import empty, inverted, lines, new_sums, no_lines, transposed
+from fastlin.model.sparse.index import empty, inverted, lines, new_sums, no_lines, transposed, trim
 from fastlin.solvers.weights import History
-from fastlin.threads import imap
+from fastlin.threads import imap, thread_count
 
 # docs/many-labels.md gives the reasons for these.
-_CENTROID_FEATURES = 1000  # The strongest, of each label.
-_CENTROID_LABELS = 40  # The strongest, of each feature.
+_CENTROID_FEATURES = 32, 1000  # The strongest, of each label: as many as there is room for.
+_SEARCHED_POSTINGS = 40  # The strongest, of each feature. They bound a row's search.
 _FIRST_RIVALS = 10  # Of each row, by the centroids.
 _RIVALS = 20  # That each later sweep adds, by the weights.
 _FAINT = 0.5  # Of a row's usual value. Common words, under it, play no part in finding rivals.
@@ -50,43 +50,10 @@ _LEAST_STEP = 0.08
 _MOST_POSTINGS = 300  # Of each feature.
 
 ROW_NUMBERS = 160  # The four-byte numbers that a row takes beside its entries.
+_CENTROID_BYTES = 20  # For each entry, with the copies made on the way.
 _JOB_ENTRIES = 2**21  # Of the rows in one thread's job.
 _LISTING_ENTRIES = 2**16
 _ORDER = 100  # What a stream of random numbers is for, apart from the dataset's own.
-
-
-class _Part(NamedTuple):
-    """Rows that are in memory together."""
-
-    block: Block
-    order: Array
-    slots: Array
-
-
-def _parts(dataset: Dataset, part_bytes: int) -> Iterator[_Part]:
-    """The same parts each time, without the rows of no weight."""
-    waiting: list[tuple[Block, Array]] = []
-    size = 0
-    for _, block, order, slots in dataset.selections():
-        if dataset.in_memory:
-            yield _Part(block, order[block.weights[order] > 0], slots)
-            return
-        order = order[block.weights[order] > 0]
-        waiting.append((take(block, order), slots[order]))
-        size += bytes_held(len(waiting[-1][0].X.indices), len(order), ROW_NUMBERS)
-        if size >= part_bytes:
-            yield _joined(waiting)
-            size = 0
-    if waiting:
-        yield _joined(waiting)
-
-
-def _joined(waiting: list[tuple[Block, Array]]) -> _Part:
-    """It empties the list."""
-    blocks, slots = zip(*waiting, strict=True)
-    waiting.clear()
-    block = join(blocks)
-    return _Part(block, np.arange(len(block.weights)), np.concatenate(slots))
 
 
 def _copied(X: Csr, count: int) -> Csr:
@@ -132,21 +99,32 @@ def _squared_lengths(X: Csr) -> Array:
     return squares
 
 
+def _room_bytes(features: int, classes: int) -> int:
+    """What a thread takes, for its `Room` and its sums."""
+    return 12 * features + 8 * _JOB_ENTRIES + 20 * classes
+
+
 class ShortlistSolver:
-    """Each `sweep` goes on from the last. It holds `part_bytes` of rows from disk at a time."""
+    """Each `sweep` goes on from the last.
+
+    The centroids may take `spare_bytes`, and so may the threads' rooms together.
+    """
 
     def __init__(
-        self, dataset: Dataset, *, features: int, classes: int, cost: float, part_bytes: int
+        self, parts: Parts, *, features: int, classes: int, cost: float, spare_bytes: int
     ) -> None:
         self.index = no_lines(features)  # The weights by feature.
         self.history: History = []
         self._weights = no_lines(classes)
-        self._duals = dataset.dual_store()
-        self._dataset = dataset
+        self._duals = parts.dataset.dual_store()
+        self._all_parts = parts
         self._features = features
         self._classes = classes
         self._cost = cost
-        self._part_bytes = part_bytes
+        fitting = spare_bytes // (_CENTROID_BYTES * classes)
+        self._centroid_features = int(np.clip(fitting, *_CENTROID_FEATURES))
+        rooms = max(2, spare_bytes // _room_bytes(features, classes))
+        self._threads = min(thread_count(parts.dataset.n_jobs), rooms)
         self._smallest = _SMALLEST
         self._least_step = _LEAST_STEP
         self._frequent = np.zeros(0, np.uint32)
@@ -160,8 +138,9 @@ class ShortlistSolver:
         """
         if not self.history:
             self._start_from_centroids(rows)
+        trim(self.index, _SEARCHED_POSTINGS)
         earlier_duals = self._duals
-        self._duals = self._dataset.dual_store()
+        self._duals = self._all_parts.dataset.dual_store()
         tally = np.zeros(3)
         for number, part in enumerate(self._parts(rows)):
             count = len(part.block.weights)
@@ -184,12 +163,12 @@ class ShortlistSolver:
         }
         self.history.append(entry)
 
-    def _parts(self, rows: Dataset) -> Iterator[_Part]:
+    def _parts(self, rows: Dataset) -> Iterator[Part]:
         """With only these rows wanted, in a new order for each sweep."""
         random = rows.random(_ORDER, len(self.history))
-        for block, order, slots in _parts(self._dataset, self._part_bytes):
+        for block, order, slots in self._all_parts:
             wanted = order[rows.slots.hold(slots[order])]
-            yield _Part(block, random.permutation(wanted), slots)
+            yield Part(block, random.permutation(wanted), slots)
 
     def _start_from_centroids(self, rows: Dataset) -> None:
         """Until there are weights, a row's rivals are the labels whose centroids are nearest."""
@@ -197,18 +176,18 @@ class ShortlistSolver:
         totals = np.zeros(4)
         label_weights = np.zeros(self._classes)
         for block, order, _ in self._parts(rows):
-            sums = self._add_up(block, order, sums)
+            own = Csr(block.label_ptr, block.labels, block.weights[label_rows(block)])
+            own = take_rows(own, order)
+            label_weights += np.bincount(own.indices, own.values, self._classes)
+            sums = self._add_up(block, Labels(transposed([own], self._classes, order), sums))
             by_row = _squared_lengths(block.X), np.diff(block.X.indptr), block.weights
             totals += [len(order), *(it[order].sum(dtype=float) for it in by_row)]
-            label_weights += np.bincount(
-                block.labels, block.weights[label_rows(block)], self._classes
-            )
         self._set_limits(*(totals[1:] / max(totals[0], 1)).tolist())
         is_frequent = label_weights > _FREQUENT * label_weights.sum()
         self._frequent = np.flatnonzero(is_frequent).astype(np.uint32)
         lengths = np.sqrt(np.maximum(_squared_lengths(sums), np.float32(1e-30)))
         sums.values[:] /= np.repeat(lengths, np.diff(sums.indptr))
-        self.index = inverted([sums], self._features, _CENTROID_LABELS)
+        self.index = inverted([sums], self._features, _SEARCHED_POSTINGS)
 
     def _set_limits(self, squared_length: float, entries: float, weight: float) -> None:
         """From the mean row. A small cost shortens the steps, and a long row spreads them thin."""
@@ -218,18 +197,13 @@ class ShortlistSolver:
         self._least_step = _LEAST_STEP * step
         self._smallest = _SMALLEST * step / spread
 
-    def _add_up(self, block: Block, rows: Array, sums: Csr) -> Csr:
-        wanted = np.zeros(len(block.weights), np.float32)
-        wanted[rows] = 1
-        own = Csr(block.label_ptr, block.labels, wanted[label_rows(block)])
-
+    def _add_up(self, block: Block, labels: Labels) -> Csr:
         def run(labels: Labels, room: Room, first: int) -> int:
-            return kernels.add_up_labels(labels, room, block, _CENTROID_FEATURES)
+            return kernels.add_up_labels(labels, room, block, self._centroid_features)
 
-        labels = Labels(_without_zeros(transposed([own], self._classes)), sums)
         return self._for_each_label("Grouping", run, labels, block.X)
 
-    def _pairs(self, part: _Part, support: Csr, search_all: bool) -> Csr:
+    def _pairs(self, part: Part, support: Csr, search_all: bool) -> Csr:
         """Each label's rows in the part, and their duals."""
         block, order, _ = part
         first = not self.history
@@ -254,7 +228,7 @@ class ShortlistSolver:
         runs = np.array_split(order, len(block.X.indices) // _LISTING_ENTRIES + 1)
         pieces = []
         with progress.stage("Finding rivals", len(runs)) as report:
-            for piece in imap(list_pairs, runs, self._dataset.n_jobs):
+            for piece in imap(list_pairs, runs, self._threads):
                 pieces.append(piece)
                 report(len(pieces), f"pass {len(self.history) + 1}")
         return transposed(pieces, self._classes, names=order)
@@ -302,7 +276,7 @@ class ShortlistSolver:
         spans = list(pairwise([0, *cuts.tolist(), self._classes]))
         pieces: deque[Csr] = deque()
         with progress.stage(stage, len(spans)) as report:
-            for done, found in enumerate(imap(job, spans, self._dataset.n_jobs), 1):
+            for done, found in enumerate(imap(job, spans, self._threads), 1):
                 pieces += found
                 report(done, "")
         self._idle_rooms.clear()

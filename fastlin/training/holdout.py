@@ -4,6 +4,7 @@ import numpy as np
 
 from fastlin.dataset.blocks import label_rows, take
 from fastlin.dataset.dataset import Dataset, gather
+from fastlin.dataset.parts import gather_in_order
 from fastlin.dataset.splitting import Sketch
 from fastlin.dataset.store import InMemory
 from fastlin.features.statistics import Statistics
@@ -103,7 +104,7 @@ def held_rows(
     dataset: Dataset, statistics: Statistics | None, vocabulary: Vocabulary, min_count: int
 ) -> tuple[Block, Array]:
     """Each distinct one of some rows whose scale owes nothing to labels, and their familiarity."""
-    block = gather(dataset, _MOST_WITH_COPIES)
+    block = gather_in_order(dataset, _MOST_WITH_COPIES)
     rows = _distinct_rows(block, dataset.random(), None)
     familiarity = np.zeros(0, np.float32)
     if statistics is not None:

@@ -82,12 +82,12 @@ def fit(
         obstacle = "a development set" if dev else obstacle
         data = read_examples(*in_force, examples, read=read, obstacle=obstacle)
         require_variety(data)
-        if calibrated or getattr(in_force.learner, "early_stopping", False):
-            data = replace(data, dataset=data.dataset.stratified())
         if data.sparse:
             sparse, history = sparse_fitting.fit_counts(data, in_force)
             sparse = replace(sparse, learner=settings.learner)
             return Model(SparsePredictor(sparse, settings.text.n_jobs)), history
+        if calibrated or getattr(in_force.learner, "early_stopping", False):
+            data = replace(data, dataset=data.dataset.stratified())
         dev_counts = None if dev is None else read_development(*in_force, dev, data)
         state = fitting.fit_counts(data, in_force, calibrated=calibrated, dev=dev_counts)
     return to_model(state, settings)

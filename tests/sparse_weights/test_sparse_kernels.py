@@ -6,6 +6,7 @@ from corpora import topics
 from scipy import optimize, sparse
 
 from fastlin.dataset.dataset import gather
+from fastlin.dataset.parts import Parts
 from fastlin.features.weighting import Recipe, Weigh
 from fastlin.kernels.inverted.scoring import SparseTables
 from fastlin.kernels.sparse import Csr
@@ -59,7 +60,8 @@ def test_the_best_classes_are_those_of_a_full_sort(classes, share, totals):
 
 
 @pytest.mark.kernels
-def test_with_nothing_dropped_it_finds_the_optimum_over_all_rows(monkeypatch):
+@pytest.mark.parametrize(("part_bytes", "folds"), [(10**6, 1), (8000, 3)])
+def test_with_nothing_dropped_it_finds_the_optimum_over_all_rows(part_bytes, folds, monkeypatch):
     for name in "_SMALLEST", "_LEAST_STEP", "_FAINT":
         monkeypatch.setattr(shortlist, name, 0.0)
     builder = DatasetBuilder(TextOptions(ngram_range=(1, 1)), seed=0)
@@ -67,10 +69,12 @@ def test_with_nothing_dropped_it_finds_the_optimum_over_all_rows(monkeypatch):
     counts = builder.build(Examples(*topics(150, 5), weights))
     dataset = counts.mapped(Weigh(np.zeros(0, np.float32), Recipe(norm="l2").scaling, 1))
     features = builder.vocabulary.size
+    parts = Parts.of(dataset, part_bytes, row_numbers=0)
+    assert parts.folds == folds
     solver = shortlist.ShortlistSolver(
-        dataset, features=features, classes=5, cost=0.7, part_bytes=1
+        parts, features=features, classes=5, cost=0.7, spare_bytes=10**9
     )
-    for _ in range(40):
+    for _ in range(40 * folds):
         solver.sweep(dataset)
 
     block = gather(dataset, 150)

@@ -1,11 +1,15 @@
 """What `memory` promises, with any number of classes."""
 
+import numpy as np
 import pytest
 from corpora import topics
 
 from fastlin import TextClassifier
+from fastlin.dataset.parts import Parts
 from fastlin.options import TextOptions
+from fastlin.solvers import shortlist
 from fastlin.training.builder import DatasetBuilder, Examples
+from fastlin.training.sparse import fitting
 
 
 def test_weights_that_must_be_dense_are_refused_before_the_last_text_is_read():
@@ -27,3 +31,30 @@ def test_class_frequencies_leave_less_room_for_rows(min_count, monkeypatch):
 
     assert is_in_memory("100MB")
     assert not is_in_memory("3MB")
+
+
+@pytest.mark.parametrize("memory", ["1GB", "100KB"])
+def test_copies_of_one_row_swell_no_part(memory, monkeypatch):
+    monkeypatch.setattr("fastlin.dataset.spill._SLACK_BYTES", 2**16)
+    texts = [f"w{row}" for row in range(1000)] + ["again"] * 9000
+    dataset = DatasetBuilder(TextOptions(memory=memory), 0).build(Examples(texts, [0, 1] * 5000))
+    assert dataset.in_memory == (memory == "1GB")
+    parts = Parts.of(dataset, part_bytes=72 * 1000, row_numbers=0)
+    numbers = [block.numbers[order] for block, order, _ in parts]
+    assert max(map(len, numbers)) <= 1500
+    assert sorted(np.concatenate(numbers)) == list(range(10_000))
+
+
+@pytest.mark.parametrize(("memory", "is_tight"), [("1MB", True), ("10GB", False), (None, False)])
+def test_centroids_and_threads_make_do_with_the_spare_memory(memory, is_tight, monkeypatch):
+    monkeypatch.setattr(fitting, "_ALLOWED_BYTES", 200_000)
+    monkeypatch.setattr("fastlin.dataset.spill._SLACK_BYTES", 10**8)
+    threads, entries = [], []
+    imap, inverted = shortlist.imap, shortlist.inverted
+    monkeypatch.setattr(shortlist, "imap", lambda *it: threads.append(it[2]) or imap(*it))
+    monkeypatch.setattr(
+        shortlist, "inverted", lambda *it: entries.append(len(it[0][0].values)) or inverted(*it)
+    )
+    TextClassifier(weights="sparse", memory=memory, n_jobs=8).fit(*topics(2000, 100))
+    assert set(threads) == {2 if is_tight else 8}
+    assert (entries[0] * shortlist._CENTROID_BYTES <= 100_000) == is_tight

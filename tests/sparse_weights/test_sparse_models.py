@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import fastlin
 from fastlin import LinearClassifier, NaiveBayes, TextClassifier
 from fastlin.cli import app
+from fastlin.dataset import spill
 from fastlin.model import file
 from fastlin.model.model import predictor_of
 from fastlin.model.sparse import predictor
@@ -135,6 +136,24 @@ def test_rows_from_disk_in_many_parts(model, monkeypatch):
     assert accuracy(on_disk) > accuracy(model) - 0.02
 
 
+def test_the_machine_s_memory_changes_nothing(monkeypatch, tmp_path):
+    texts, labels = TRAIN[0] + TRAIN[0][:100] * 5, TRAIN[1] + TRAIN[1][:500]  # Copies disagree.
+    weights = np.arange(len(texts)) % 5
+    monkeypatch.setattr(fitting, "_USUAL_PART", 10**6)
+    monkeypatch.setattr(spill, "_SLACK_BYTES", 10**5)
+    plan, places = fitting._plan_memory, []
+    monkeypatch.setattr(
+        fitting, "_plan_memory", lambda *it: places.append(it[0].in_memory) or plan(*it)
+    )
+    files = set()
+    for size in 10**10, 10**7, 10**6:
+        monkeypatch.setattr(spill, "usable_memory", lambda size=size: size)
+        TextClassifier(weights="sparse").fit(texts, labels, weights).save(tmp_path / "model")
+        files.add((tmp_path / "model").read_bytes())
+    assert places == [True, False, False]
+    assert len(files) == 1
+
+
 def test_the_data_decides_and_other_learners_stay_dense(monkeypatch):
     texts, labels = (column[:1500] for column in TRAIN)
     assert kind(TextClassifier().fit(texts, labels)) == "dense"
@@ -251,7 +270,8 @@ def test_a_frequent_class_swallows_few_rare_ones_before_or_after_learning_on():
     new = with_own_words(range(300), 30, 1), list(range(300))
     classifier = TextClassifier(weights="sparse").fit(texts, labels)
     before = classifier.score(*new)
-    assert before > 0.75
+    assert before > 0.95
+    assert classifier.score(with_own_words([0] * 200, 30, 1), [0] * 200) > 0.95
     assert classifier.partial_fit(texts[40:42], labels[40:42]).score(*new) > before - 0.03
 
 

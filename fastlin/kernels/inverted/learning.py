@@ -199,7 +199,6 @@ def _dual_pass(
         truth[0] = is_own
         tally[LOSS] += cost * problem.loss.evaluate(z, truth, gradient)
         tally[MISTAKES] += (z[0] > 0) != is_own
-        tally[PAIRS] += 1
         problem.loss.dual_step(z, truth, duals[position:], q_ii, cost, change)
         if is_own or abs(change[0]) * q_ii > problem.least_step:
             dual = duals[position] + change[0]
@@ -208,11 +207,27 @@ def _dual_pass(
             _add(features, values, change[0], room.dense)
 
 
+@inline
+def _shrink(rows: Array, duals: Array, moved: Array) -> int:
+    """Close up the rows that have a dual or have moved, and return their number."""
+    kept = 0
+    for position in range(len(rows)):
+        dual, has_moved = duals[position], moved[position]
+        duals[position] = 0
+        moved[position] = False
+        rows[u64(kept)] = rows[position]
+        duals[u64(kept)] = dual
+        moved[u64(kept)] = has_moved
+        kept += has_moved | (dual != 0)
+    return kept
+
+
 @kernel
 def solve_labels(labels: Labels, room: Room, problem: Problem, tallies: Array) -> int:
     """Go on from each label's weights and duals. Return the number of labels done.
 
-    Each label's tally is that of its last pass.
+    A rival that one pass finds harmless gets no other. A label's tally is that of its last pass,
+    in which those count as right.
     """
     count = len(labels.pairs.indptr) - 1
     end = room.out.indptr[0] = 0
@@ -222,10 +237,15 @@ def solve_labels(labels: Labels, room: Room, problem: Problem, tallies: Array) -
         rows, duals = entries(labels.pairs, label)
         earlier, weights = entries(labels.earlier, label)
         _add(earlier, weights, 1.0, room.dense)
+        listed = len(rows)
         # With no weights, other rows are on their margin. So its own rows first get a pass, -1.
         for number in range(0 if len(earlier) else -1, problem.passes):
+            if number > 0:
+                kept = _shrink(rows, duals, room.moved)
+                rows, duals = rows[:kept], duals[:kept]
             tallies[label] = 0
             _dual_pass(problem, rows, duals, number < 0, room, tallies[label])
+        tallies[label, PAIRS] = listed
         end = _drain(earlier, problem.smallest, room, end)
         for position in range(len(rows)):
             if room.moved[position]:

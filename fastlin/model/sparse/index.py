@@ -55,10 +55,15 @@ def transposed(pieces: Sequence[Csr], columns: int, names: Array | None = None) 
 def inverted(by_class: Sequence[Csr], features: int, most: int) -> Csr:
     """For each feature, the `most` classes in which it is strongest, in rising order."""
     index = transposed(by_class, features)
+    trim(index, most)
+    return index
+
+
+def trim(index: Csr, most: int) -> None:
+    """Keep each line's `most` strongest entries, and free the rest. There must be no view of it."""
     trim_lines(index, most)
     for array in index.indices, index.values:
         array.resize(index.indptr[-1], refcheck=False)
-    return index
 
 
 def line_numbers(X: Csr) -> Array:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.dataset.blocks import label_rows
-from fastlin.kernels.inverted.scoring import INTERCEPT, Levels, SparseTables, count_levels
+from fastlin.kernels.inverted.scoring import INTERCEPT, Best, Levels, SparseTables, count_levels
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block, Csr
 from fastlin.model.calibration import Calibration
@@ -57,10 +57,15 @@ class HeldLevels(NamedTuple):
         return cls(np.concatenate(counts), np.concatenate(own), joined)
 
 
-def _best(block: Block, index: Csr, classes: int, familiarity: Array) -> HeldOut:
+def best_few(X: Csr, index: Csr, classes: int) -> Best:
+    """Of weighted rows, by the index alone."""
     blank = np.zeros(classes, np.float32)
     tables = SparseTables(index, blank, occupancy=0.0, familiar=0.0, knee=1.0, slope=1.0)
-    best = best_classes(tables, block.X, _BEST)
+    return best_classes(tables, X, _BEST)
+
+
+def _best(block: Block, index: Csr, classes: int, familiarity: Array) -> HeldOut:
+    best = best_few(block.X, index, classes)
     row_starts = classes * np.arange(len(block.weights))
     truth = np.isin(
         row_starts[:, None] + best.classes, row_starts[label_rows(block)] + block.labels

@@ -1,30 +1,70 @@
 """A fit with sparse weights: weigh, solve, calibrate."""
 
+import sys
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from fastlin.dataset.dataset import Dataset
-from fastlin.dataset.spill import memory_budget
+from fastlin.dataset.parts import Parts
 from fastlin.features.weighting import Recipe, Weigh
+from fastlin.kernels.numbers import Array
+from fastlin.kernels.sparse import Block, Csr
+from fastlin.model.calibration import Calibration
 from fastlin.model.sparse.state import SparseState
-from fastlin.options import LinearOptions
-from fastlin.solvers.shortlist import ShortlistSolver
+from fastlin.options import LinearOptions, parse_size
+from fastlin.solvers.shortlist import ROW_NUMBERS, ShortlistSolver
 from fastlin.solvers.weights import History
 from fastlin.training.holdout import held_out_splits, held_rows
 from fastlin.training.problem import class_factors, merge_repeats, with_class_weights
 from fastlin.training.sparse.calibration import HeldLevels, calibrate
+from fastlin.training.sparse.handicap import choose_handicaps, handicapped
 from fastlin.training.state import Settings, TrainingSet, scale_of
 
 _SWEEPS = 3  # Without the held-out rows. One more follows with them.
 _FEW = 0.05  # Under this share of the rows, they hardly change the others' rivals.
-_LEAST_PART = 2**25  # Bytes of rows from disk. Each part costs a copy of the weights.
+_USUAL_PART = 2**30  # Bytes of rows, on any machine.
+_LEAST_PART = 2**25  # Each part costs a copy of the weights.
+_ALLOWED_BYTES = 2**28  # Beyond `memory`, for the solver's centroids and threads.
 
 
 def recipe_of(settings: Settings) -> Recipe:
     """The `class` weighting would need a frequency for each class and feature."""
     recipe = Recipe.of(*settings)
     return recipe._replace(weighting="idf") if recipe.by_class else recipe
+
+
+def _plan_memory(dataset: Dataset, memory: int | str | None) -> tuple[Parts, int]:
+    """The rows in parts, and the solver's spare bytes. Neither depends on the machine."""
+    if not memory:
+        return Parts.of(dataset, _USUAL_PART, ROW_NUMBERS), sys.maxsize
+    budget = parse_size(memory)
+    parts = Parts.of(dataset, max(budget // 2, _LEAST_PART), ROW_NUMBERS)
+    return parts, (max(budget - parts.bytes_in_memory, 0) + _ALLOWED_BYTES) // 2
+
+
+class _Trial(NamedTuple):
+    block: Block  # Held-out rows,
+    familiarity: Array
+    weights: Csr  # and an index of the weights that the others gave.
+
+
+def _settle(
+    trials: list[_Trial], data: TrainingSet, factors: Array | None
+) -> tuple[Array, Calibration, float]:
+    """The classes' handicaps, and then the calibration and its knee."""
+    classes = len(data.classes)
+    handicaps = np.ones(classes, np.float32)
+    if not data.multilabel:  # Only then do the classes compete.
+        pairs = [(trial.block, trial.weights) for trial in trials]
+        class_weights = np.ones(classes) if factors is None else factors
+        handicaps = choose_handicaps(pairs, data.sizes.by_class, class_weights)
+    levels = [
+        HeldLevels.of(block, handicapped(index, handicaps), classes, familiarity)
+        for block, familiarity, index in trials
+    ]
+    return handicaps, *calibrate(levels, data.layout, data.vocabulary.occupancy)
 
 
 def fit_counts(
@@ -40,18 +80,15 @@ def fit_counts(
     dataset = data.dataset.mapped(Weigh(scale, recipe.scaling, text.n_jobs), consume)
     if data.is_matrix:
         dataset = dataset.mapped(merge_repeats, consume=True)
+    parts, spare_bytes = _plan_memory(with_class_weights(dataset, factors), text.memory)
     new_solver = partial(
         ShortlistSolver,
-        with_class_weights(dataset, factors),
+        parts,
         features=data.vocabulary.size,
         classes=len(data.classes),
         cost=float(options.C),
-        part_bytes=max(memory_budget(text.memory) // 2, _LEAST_PART),
+        spare_bytes=spare_bytes,
     )
-
-    def score(held: Dataset, solver: ShortlistSolver) -> HeldLevels:
-        block, familiarity = held_rows(held, statistics, data.vocabulary, text.min_count)
-        return HeldLevels.of(block, solver.index, len(data.classes), familiarity)
 
     def learn(rows: Dataset) -> ShortlistSolver:
         solver = new_solver()
@@ -59,16 +96,18 @@ def fit_counts(
             solver.sweep(rows)
         return solver
 
-    scored = []
+    trials = []
     for held, rest in held_out_splits(dataset):
         solver = learn(rest)
-        scored.append(score(held, solver))
-    if scored:
+        block, familiarity = held_rows(held, statistics, data.vocabulary, text.min_count)
+        trials.append(_Trial(block, familiarity, solver.index))
+    handicaps, calibration, knee = _settle(trials, data, factors)
+    if trials:
+        trials.clear()  # Their weights take room.
         solver.sweep(dataset, search_all=held.count > _FEW * dataset.count)
     else:
         solver = learn(dataset)
 
-    calibration, knee = calibrate(scored, data.layout, data.vocabulary.occupancy)
     state = SparseState(
         text=text,
         learner=options,
@@ -82,7 +121,7 @@ def fit_counts(
         vocabulary=data.vocabulary,
         scale=scale,
         text_columns=data.text_columns,
-        index=solver.index,
+        index=handicapped(solver.index, handicaps),
         knee=knee,
         frequency=np.asarray(statistics.frequency if statistics else [], np.float32),
     )
