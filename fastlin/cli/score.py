@@ -16,10 +16,12 @@ from fastlin.io.files import digest
 from fastlin.io.options import ReadOptions, WriteOptions
 
 if TYPE_CHECKING:
-    from fastlin.io.corpus import Corpus
+    from fastlin.io.corpus import Batch, Corpus
     from fastlin.io.jobs.shards import Summary
     from fastlin.model.answers import Answers
     from fastlin.model.numeric_answers import NumericAnswers
+
+_BATCHES_PER_THREAD = 2
 
 
 @with_flags(Input=[ReadOptions], Output=[WriteOptions])
@@ -68,12 +70,12 @@ def predict(
     write_options = chosen(WriteOptions, given)
     loaded = open_model(model, n_jobs)
     corpus = _open_rows(files or ["-"], given, loaded)
-    answers = request.answers(loaded)
+    answers = request.answers(loaded if scheduler else _for_batches(loaded, corpus, n_jobs))
     check_rows_output(output, corpus, model)
     if output is None:
         row_filters = request.row_filters(loaded)
         _refuse_without_output(write_options | row_filters | {"scheduler": scheduler or None})
-        _print_lines(corpus, answers, as_json)
+        _print_lines(corpus, answers, as_json, n_jobs)
         return
     summary = _write_rows(
         corpus,
@@ -83,6 +85,7 @@ def predict(
         scoring_key=repr((digest(model), *request)),
         keep_fraction=keep_fraction,
         scheduler=scheduler,
+        n_jobs=n_jobs,
     )
     report_skipped(summary)
     _show_summary(summary, as_json, rows_on_stdout=output == "-")
@@ -151,14 +154,37 @@ def _open_rows(files: list[str], given: dict[str, Any], model: "fastlin.Model") 
         raise
 
 
-def _print_lines(corpus: "Corpus", answers: "Answers | NumericAnswers", as_json: bool) -> None:
-    from fastlin.io.corpus import batches, disk_size
+def _for_batches(model: "fastlin.Model", corpus: "Corpus", n_jobs: int | None) -> "fastlin.Model":
+    """If there are batches enough for every thread, each batch is scored on one."""
+    from fastlin.io.corpus import disk_size
+    from fastlin.io.streams import PIECE_BYTES
+    from fastlin.model.model import Model, predictor_of
+    from fastlin.threads import thread_count
 
+    batches = (disk_size(corpus) or 0) // PIECE_BYTES
+    if batches < _BATCHES_PER_THREAD * thread_count(n_jobs):
+        return model
+    return Model(predictor_of(model).with_threads(1))
+
+
+def _print_lines(
+    corpus: "Corpus", answers: "Answers | NumericAnswers", as_json: bool, n_jobs: int | None
+) -> None:
+    from fastlin.io.ahead import in_order
+    from fastlin.io.corpus import batches, disk_size, first_pipe
+    from fastlin.io.jobs.scoring import max_rows
+
+    def with_lines(batch: "Batch") -> tuple["Batch", str]:
+        return batch, answers.lines(batch, as_json)
+
+    threads = 1 if first_pipe(corpus) else n_jobs
     size = disk_size(corpus)
     quiet = sys.stdout.isatty() or size is None
     with progress.shown(not quiet), progress.reading("Scoring", size) as advance:
-        for batch in batches(corpus, labelled=False):
-            print(answers.lines(batch, as_json), end="", flush=True)
+        found = batches(corpus, labelled=False, n_jobs=threads)
+        parts = (part for batch in found for part in batch.parts(max_rows(batch, answers)))
+        for batch, lines in in_order(with_lines, parts, threads):
+            print(lines, end="", flush=True)
             advance(batch.rows, batch.consumed)
     report_skipped(corpus)
 
@@ -172,6 +198,7 @@ def _write_rows(
     scoring_key: str,
     keep_fraction: float | None,
     scheduler: str | None,
+    n_jobs: int | None,
 ) -> "Summary":
     from fastlin.cluster import runner
     from fastlin.io.corpus import disk_size
@@ -193,6 +220,7 @@ def _write_rows(
             on_batch=advance,
             run=runner(client, advance) if client else None,
             keep_fraction=keep_fraction,
+            n_jobs=n_jobs,
         )
 
 

@@ -15,6 +15,7 @@ from fastlin.kernels.text.strings import join_texts, locate_strings, measure_str
 
 MAX_TEXT_BYTES = 2**28
 _CHUNK_COST = 1_400_000  # Bytes in a chunk: a few milliseconds of work.
+_LONE_CHUNK_COST = 2**23  # For a lone thread, which has no work to share out.
 _ROW_COST = 350  # What a row costs beside its bytes.
 _INLINE_BYTES = 12  # An Arrow string view holds a text up to this size itself.
 
@@ -76,13 +77,13 @@ def _first_fault(texts: list[Any], first: int) -> Exception:
     return next(not_text(t, row) for row, t in enumerate(texts, first) if not isinstance(t, str))
 
 
-def _cuts(sizes: NDArray[np.int64], first: int, batch: int) -> Iterator[tuple[int, int]]:
+def _cuts(sizes: NDArray[np.int64], first: int, batch: int, cost: int) -> Iterator[tuple[int, int]]:
     """The start and stop of each chunk, for texts of these sizes from row `first` on."""
     if len(sizes) and sizes.max() > MAX_TEXT_BYTES:
         row = first + int(sizes.argmax())
         raise ValueError(f"the text in row {row} is over the limit of {MAX_TEXT_BYTES:,} bytes")
     # Both numbers only rise, so their sum changes wherever either does.
-    chunk_numbers = np.cumsum(sizes + _ROW_COST) // _CHUNK_COST
+    chunk_numbers = np.cumsum(sizes + _ROW_COST) // cost
     batch_numbers = np.arange(first, first + len(sizes), dtype=np.int64) // batch
     changes = np.flatnonzero(np.diff(chunk_numbers + batch_numbers)) + 1
     cuts = [0, *changes.tolist(), len(sizes)]
@@ -101,13 +102,13 @@ def _string_chunks(texts: Iterable[Any], batch: int, first: int = 0) -> Iterator
         sizes = np.empty(len(slab), np.int64)
         if measure_strings(id(slab), sizes) < 0:
             raise _first_fault(slab, first)
-        for start, stop in _cuts(sizes, first, batch):
+        for start, stop in _cuts(sizes, first, batch, _CHUNK_COST):
             yield Chunk(first + start, stop - start, slab[start:stop])
         first += len(slab)
         taken += len(slab)
 
 
-def _arrow_chunks(column: Any, batch: int) -> Iterator[Chunk]:
+def _arrow_chunks(column: Any, batch: int, cost: int) -> Iterator[Chunk]:
     import pyarrow as pa
 
     if not isinstance(column, pa.Array | pa.ChunkedArray):
@@ -120,9 +121,9 @@ def _arrow_chunks(column: Any, batch: int) -> Iterator[Chunk]:
             continue
         array = _decoded(array)
         if array.type in (pa.string(), pa.large_string()) and not array.null_count:
-            yield from _located_chunks(_locate_offsets(array), batch, first)
+            yield from _located_chunks(_locate_offsets(array), batch, first, cost)
         elif array.type == pa.string_view() and not array.null_count:
-            yield from _located_chunks(_locate_views(array), batch, first)
+            yield from _located_chunks(_locate_views(array), batch, first, cost)
         else:  # Python's values are either strings after all, or show which row is at fault.
             yield from _string_chunks(array.to_pylist(), batch, first)
         first += len(array)
@@ -182,8 +183,8 @@ def _locate_views(array: Any) -> Utf8:
     return Utf8(addresses, sizes, array)
 
 
-def _located_chunks(texts: Utf8, batch: int, first: int) -> Iterator[Chunk]:
-    for start, stop in _cuts(texts.sizes, first, batch):
+def _located_chunks(texts: Utf8, batch: int, first: int, cost: int) -> Iterator[Chunk]:
+    for start, stop in _cuts(texts.sizes, first, batch, cost):
         part = Utf8(texts.addresses[start:stop], texts.sizes[start:stop], texts.owner)
         yield Chunk(first + start, stop - start, part)
 
@@ -205,10 +206,10 @@ def check_column(texts: Any) -> None:
         raise TypeError(f"expected a list or a column of texts, not {kind}")
 
 
-def chunks(texts: Any, batch: int = 2**62) -> Iterator[Chunk]:
+def chunks(texts: Any, batch: int = 2**62, lone: bool = False) -> Iterator[Chunk]:
     """Cut a list, any iterable or a column into chunks. Arrow's strings are not copied.
 
-    No chunk crosses a multiple of `batch` rows.
+    No chunk crosses a multiple of `batch` rows. A `lone` thread gets longer runs of Arrow's.
     """
     check_column(texts)
     if type(texts).__module__.startswith("pandas"):
@@ -218,7 +219,7 @@ def chunks(texts: Any, batch: int = 2**62) -> Iterator[Chunk]:
     elif type(texts).__module__.startswith("polars") and texts.dtype.is_object():
         texts = texts.to_list()  # As Arrow, these would be addresses.
     if hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__"):
-        return _arrow_chunks(texts, batch)
+        return _arrow_chunks(texts, batch, _LONE_CHUNK_COST if lone else _CHUNK_COST)
     return _string_chunks(texts, batch)
 
 

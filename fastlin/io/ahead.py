@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from fastlin.threads import executor, imap, thread_count
 
@@ -33,14 +33,24 @@ def in_order(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None)
     if thread_count(n_jobs) == 1:
         yield from map(function, items)
         return
-    errors: list[Exception] = []
+    made = UntilError(items)
+    yield from imap(function, made, n_jobs)
+    made.raise_any()
 
-    def until_error() -> Iterator[T]:
+
+class UntilError(Generic[T]):
+    """Items that end at an error, which waits to be raised."""
+
+    def __init__(self, items: Iterable[T]) -> None:
+        self._items = items
+        self._errors: list[Exception] = []
+
+    def __iter__(self) -> Iterator[T]:
         try:
-            yield from items
+            yield from self._items
         except Exception as error:
-            errors.append(error)
+            self._errors.append(error)
 
-    yield from imap(function, until_error(), n_jobs)
-    if errors:
-        raise errors.pop()
+    def raise_any(self) -> None:
+        if self._errors:
+            raise self._errors.pop()

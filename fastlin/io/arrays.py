@@ -5,6 +5,7 @@ scoring a small file.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,15 @@ def count_in(texts: pa.Array, places: Ints) -> Ints:
     return np.diff(before)
 
 
-def to_arrow(values: NDArray[Any]) -> pa.Array:
-    content = np.packbits(values, bitorder="little") if values.dtype == bool else values
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(content))]
+def to_arrow(values: NDArray[Any], present: Mask | None = None) -> pa.Array:
+    """Numbers or booleans, with nulls where they aren't `present`."""
+    buffers = [None if present is None else _buffer(present), _buffer(values)]
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _buffer(values: NDArray[Any]) -> pa.Buffer:
+    content = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    return pa.py_buffer(np.ascontiguousarray(content))
 
 
 def to_numpy(array: pa.Array, dtype: type[Any]) -> NDArray[Any]:
@@ -73,6 +79,11 @@ def strings(data: bytes | memoryview | Bytes | pa.Buffer, offsets: Ints) -> pa.A
 
 def from_bytes(values: Sequence[bytes]) -> pa.Array:
     return strings(b"".join(values), np.cumsum([0, *map(len, values)]))
+
+
+@lru_cache
+def scalar(text: str) -> pa.Scalar:
+    return from_bytes([text.encode()])[0]
 
 
 def cut(data: bytes | pa.Buffer, starts: Ints, stops: Ints) -> pa.Array:
@@ -98,6 +109,11 @@ def content(array: pa.Array) -> pa.Buffer:
     """All the strings, end to end."""
     edges = offsets(array)
     return (array.buffers()[2] or pa.py_buffer(b""))[edges[0] : edges[-1]]
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """Arrow's own `combine_chunks` copies even a single chunk."""
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def lists(values: pa.Array, counts: Ints) -> pa.Array:

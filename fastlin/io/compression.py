@@ -1,5 +1,6 @@
 """gzip, zstd and bzip2. Each library is imported when a file needs it."""
 
+import io
 import re
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -8,6 +9,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+_ZSTD_READ_BYTES = 2**16
 _SIGNATURES = {
     "gzip": rb"\x1f\x8b",
     "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
@@ -35,6 +37,17 @@ def _zstd() -> Any:
     return zstd
 
 
+class _LargeReads(io.RawIOBase):
+    """`ZstdFile` asks for 8 kB at a time, and takes what it gets. Each call needs the GIL."""
+
+    def __init__(self, file: Any) -> None:
+        self._file = file
+
+    def read(self, size: int = -1) -> bytes:
+        data: bytes = self._file.read(max(size, _ZSTD_READ_BYTES))
+        return data
+
+
 def decompressing(file: Any, codec: str) -> tuple[Any, tuple[type[Exception], ...]]:
     """A file of the content, which verifies checksums, and the errors that mean damage."""
     if codec == "gzip":  # Arrow's is slower, and refuses the zeros that pad a file to a block.
@@ -44,9 +57,11 @@ def decompressing(file: Any, codec: str) -> tuple[Any, tuple[type[Exception], ..
     if codec == "zstd":  # Arrow's can't be told to allow the windows of `zstd --long`.
         zstd = _zstd()
         window = zstd.DecompressionParameter.window_log_max
-        return zstd.ZstdFile(file, options={window: window.bounds()[1]}), (EOFError, zstd.ZstdError)
+        content = zstd.ZstdFile(_LargeReads(file), options={window: window.bounds()[1]})
+        return content, (EOFError, zstd.ZstdError)
     # Python's own stops in silence at a damaged stream that follows a good one.
-    return pa.CompressedInputStream(pa.PythonFile(file, "r"), codec), (OSError, pa.ArrowInvalid)
+    content = pa.CompressedInputStream(pa.PythonFile(file, "r"), codec)
+    return io.BufferedReader(content), (OSError, pa.ArrowInvalid)
 
 
 def compressing(file: BinaryIO, codec: str | None) -> AbstractContextManager[Any]:

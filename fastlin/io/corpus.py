@@ -33,6 +33,7 @@ __all__ = [
     "batches",
     "columns_read",
     "disk_size",
+    "first_pipe",
     "hear",
     "notes_of",
     "options_of",
@@ -143,6 +144,10 @@ def sources_of(corpus: Corpus) -> list[Source]:
     return corpus._sources
 
 
+def first_pipe(corpus: Corpus) -> Source | None:
+    return next((source for source in corpus._sources if source.is_pipe()), None)
+
+
 def options_of(corpus: Corpus) -> ReadOptions:
     return corpus._options
 
@@ -182,7 +187,7 @@ def with_model_columns(corpus: Corpus, text_columns: Sequence[Column] | None) ->
     given = {field.name: getattr(options, field.name) for field in fields(ReadOptions)}
     options = ModelReadOptions(**given, model_columns=tuple(text_columns or ()))
     for_model = Corpus(corpus._sources, options, corpus._label_type)
-    for_model._was_read = corpus._was_read and any(it.is_pipe() for it in corpus._sources)
+    for_model._was_read = corpus._was_read and first_pipe(corpus) is not None
     return for_model
 
 
@@ -210,17 +215,17 @@ def batches(
     With `numeric` set, the labels are a regressor's targets. JSONL is parsed on `n_jobs` threads,
     which make no difference to the batches.
     """
-    pipes = [it for it in corpus._sources if it.is_pipe()]
-    if pipes and corpus._was_read:
-        raise ValueError(f"{shown(pipes[0].path)} can be read only once; save it to a file first")
+    pipe = first_pipe(corpus)
+    if pipe and corpus._was_read:
+        raise ValueError(f"{shown(pipe.path)} can be read only once; save it to a file first")
     corpus._was_read = True
     corpus.rows = corpus.skipped = 0
     corpus.problems = []
     corpus._notes = Notes()
-    found = _read(corpus, labelled, columns, numeric, 1 if pipes else n_jobs)
+    found = _read(corpus, labelled, columns, numeric, 1 if pipe else n_jobs)
     consumed = 0
     # A thread that waits on a pipe can't be stopped, and would keep the process from ending.
-    with closing(found if pipes else ahead(found)) as found:
+    with closing(found if pipe else ahead(found)) as found:
         for batch, skipped, problems, *_ in found:
             corpus.rows += batch.rows
             corpus.skipped += skipped

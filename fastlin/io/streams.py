@@ -75,6 +75,15 @@ def _end_of_lines(chunk: memoryview) -> int:
     return 0
 
 
+def _read_lines(content: Any) -> memoryview:
+    """A piece, and the rest of its last line if that is short, so that it needn't be copied."""
+    piece = _new_piece(PIECE_BYTES + HEAD_BYTES)
+    size = content.readinto(piece[:PIECE_BYTES])
+    rest = content.readline(HEAD_BYTES)
+    piece[size : size + len(rest)] = rest
+    return piece[: size + len(rest)]
+
+
 class _Stored(io.RawIOBase):
     """A file's bytes as they are stored. It counts them, and its first can be seen beforehand."""
 
@@ -246,8 +255,8 @@ class Stream:
             return
         content, damage = decompressing(self._file, codec)
         try:
-            while size := content.readinto(piece := _new_piece(PIECE_BYTES)):
-                yield piece[:size]
+            while piece := _read_lines(content):
+                yield piece
         except damage as error:
             if getattr(error, "errno", None):  # The disk or the network failed, not the data.
                 raise

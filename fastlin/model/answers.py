@@ -11,6 +11,7 @@ import pyarrow as pa
 from fastlin.dataset.blocks import pointers
 from fastlin.dataset.labels import require_label
 from fastlin.escapes import printable
+from fastlin.io import arrays
 from fastlin.io.batch import Batch
 from fastlin.io.writers.tables import Scored
 from fastlin.kernels.numbers import Array
@@ -126,7 +127,10 @@ class Answers:
 
     @cached_property
     def _arrow_classes(self) -> pa.Array:
-        return pa.array(self._classes)
+        if isinstance(self._classes[0], str):
+            return arrays.from_bytes([label.encode() for label in self._classes])
+        numbers = self._model.classes_
+        return pa.array(self._classes) if numbers.dtype == object else arrays.to_arrow(numbers)
 
     @cached_property
     def _quoted(self) -> list[str]:
@@ -152,9 +156,9 @@ class Answers:
         of_class = dict(zip(named, np.concatenate(parts).T, strict=True))
         columns = self._label_columns(Ranked.joined(rankings))
         if self._keep is not None:
-            columns["keep_probability"] = pa.array(of_class[self._keep])
+            columns["keep_probability"] = arrays.to_arrow(of_class[self._keep])
         if self._score is not None:
-            columns["score"] = pa.array(of_class[self._score])
+            columns["score"] = arrays.to_arrow(of_class[self._score])
         if self._keep is None:
             return Scored(columns)
         usual = predictor_of(self._model).decision.threshold
@@ -162,11 +166,13 @@ class Answers:
         return Scored(columns, of_class[self._keep] >= threshold, of_class[self._keep])
 
     def _label_columns(self, ranked: Ranked) -> dict[str, pa.Array]:
-        labels = self._arrow_classes.take(ranked.classes)
-        probabilities = pa.array(ranked.probabilities)
-        ends = pointers(ranked.counts)
+        labels = self._arrow_classes.take(arrays.to_arrow(ranked.classes))
+        probabilities = arrays.to_arrow(ranked.probabilities)
         if self._lists:
-            as_lists = partial(pa.ListArray.from_arrays, ends.astype(np.int32))
+            as_lists = partial(arrays.lists, counts=ranked.counts)
             return {"predicted_labels": as_lists(labels), "probabilities": as_lists(probabilities)}
-        firsts = pa.array(ends[:-1], mask=ranked.counts == 0)
-        return {"predicted_label": labels.take(firsts), "probability": probabilities.take(firsts)}
+        if not ranked.counts.all():  # A threshold has left some rows without a label.
+            firsts = arrays.to_arrow(pointers(ranked.counts)[:-1], present=ranked.counts > 0)
+            labels = labels.take(firsts)
+            probabilities = probabilities.take(firsts)
+        return {"predicted_label": labels, "probability": probabilities}

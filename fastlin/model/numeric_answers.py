@@ -1,8 +1,8 @@
 """A regressor's answers for a batch from a file, as lines or as a column."""
 
 import numpy as np
-import pyarrow as pa
 
+from fastlin.io import arrays
 from fastlin.io.batch import Batch
 from fastlin.io.writers.tables import Scored
 from fastlin.kernels.numbers import Array
@@ -30,4 +30,4 @@ class NumericAnswers:
     def __call__(self, batch: Batch) -> Scored:
         scores = self.keep_scores(batch)
         keep = None if self._threshold is None else scores >= self._threshold
-        return Scored({"score": pa.array(scores)}, keep, scores)
+        return Scored({"score": arrays.to_arrow(scores)}, keep, scores)

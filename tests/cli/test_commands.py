@@ -202,6 +202,7 @@ def test_a_closed_pipe_ends_quietly(call):
         ("--help", "numba numpy sklearn"),
         ("train train.jsonl -o model", "sklearn Compiling"),
         ("predict model test.jsonl", "sklearn pandas Compiling"),
+        ("predict model test.jsonl --top-k 2 -o scored.jsonl", "sklearn pandas Compiling"),
     ],
 )
 def test_commands_import_and_compile_no_more_than_they_need(call, arguments, absent, monkeypatch):

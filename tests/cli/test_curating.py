@@ -183,3 +183,11 @@ def test_a_fraction_of_a_pipe_is_refused():
         "predict", "regressor", "--keep-fraction", 0.1, "-o", "a.csv", input="w1\n", status=1
     )
     assert "save it to a file" in done.stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--top-k", 2, "-o", "-"]], ids=["lines", "rows"])
+def test_batches_on_many_threads_give_what_one_thread_does(flags, monkeypatch):
+    monkeypatch.setattr(streams, "PIECE_BYTES", 20_000)
+    one, many = (call("predict", "classifier", "crawl", *flags, "--n-jobs", n) for n in (1, 5))
+    assert one.count("\n") == 6000
+    assert one == many

@@ -45,7 +45,7 @@ def test_long_answers_are_written_in_parts(corpus, output, tmp_path, monkeypatch
         return path.read_bytes(), *zip(*seen, strict=True)
 
     whole, _, consumed = written()
-    monkeypatch.setattr(shards, "_ADDED_BYTES", 8 * predictor.row_bytes)
+    monkeypatch.setattr("fastlin.io.jobs.scoring._ADDED_BYTES", 8 * predictor.row_bytes)
     monkeypatch.setattr(batches, "CELLS", 4 * 3)
     parted, rows, sizes = written()
     assert (parted, sum(rows), sum(sizes)) == (whole, 50, sum(consumed))

@@ -13,7 +13,7 @@ from fastlin.io import streams
 from fastlin.io.corpus import batches
 from fastlin.io.readers.json import lines
 from fastlin.io.readers.json.scanning import Scanner
-from fastlin.kernels.json.splicing import find_word
+from fastlin.kernels.json.splicing import Strings, find_words
 
 pytestmark = pytest.mark.kernels
 
@@ -159,10 +159,13 @@ def test_the_first_fault_is_told_though_threads_read_ahead(early, message, tmp_p
         list(batches(read("a.jsonl"), labelled=False, n_jobs=4))
 
 
-def test_a_word_is_found_wherever_it_stands():
+def test_the_first_of_some_words_is_found_wherever_it_stands():
     rng = random.Random(3)
     for _ in range(500):
-        data, word = (bytes(rng.choices(b'"ab', k=rng.randint(2, most))) for most in (300, 6))
+        sizes = [300] + [9] * rng.randint(1, 3)
+        data, *words = (bytes(rng.choices(b'"ab', k=rng.randint(2, most))) for most in sizes)
         start = rng.randint(0, len(data))
-        found = find_word(np.frombuffer(data, np.uint8), start, np.frombuffer(word, np.uint8))
-        assert found == data.find(word, start)
+        joined = np.frombuffer(b"".join(words), np.uint8)
+        offsets = np.cumsum([0, *map(len, words)])
+        found = find_words(np.frombuffer(data, np.uint8), start, Strings(joined, offsets))
+        assert found == min({data.find(word, start) for word in words} - {-1}, default=-1)

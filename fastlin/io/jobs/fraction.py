@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlin.io.filesystems.base import Status
+
 Floats = NDArray[np.float64]
 
 _RUN = 2**20  # Rows that are sorted at once.
@@ -34,6 +36,13 @@ class Cutoff(NamedTuple):
     def keeps(self, scores: Floats, job: int, first_row: int) -> NDArray[np.bool_]:
         wins_tie = _tiebreaks(job, first_row, len(scores)) >= self.tiebreak
         return np.asarray((scores > self.score) | ((scores == self.score) & wins_tie))
+
+
+class Remembered(NamedTuple):
+    """The scores of a job's first rows, so that those below the cutoff needn't be scored again."""
+
+    scores: Floats
+    inputs: list[Status]  # As they were before they were read.
 
 
 class Quantiles(NamedTuple):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fastlin.io.arrays import Ints
 from fastlin.io.batch import Batch
-from fastlin.io.corpus import Corpus, placed_batches, sources_of
+from fastlin.io.corpus import Corpus, first_pipe, placed_batches, sources_of
 from fastlin.io.files import writing
 from fastlin.io.filesystems.paths import as_path, shown
 from fastlin.io.jobs.plan import named_format, refuse_inside_inputs
@@ -25,7 +25,7 @@ def check_listing(corpus: Corpus, output: str) -> None:
     """Fail before the work, not after it."""
     named_format(output)
     refuse_inside_inputs(sources_of(corpus), [as_path(output)])
-    if pipe := next((source for source in sources_of(corpus) if source.is_pipe()), None):
+    if pipe := first_pipe(corpus):
         raise ValueError(f"`mistakes` reads {shown(pipe.path)} twice; save it to a file first")
 
 

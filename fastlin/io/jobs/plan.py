@@ -10,7 +10,7 @@ from fastlin.io.compression import CODECS
 from fastlin.io.corpus import Corpus, options_of, shards, sources_of
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.filesystems.paths import is_url, shown
-from fastlin.io.jobs.fraction import Cutoff
+from fastlin.io.jobs.fraction import Cutoff, Remembered
 from fastlin.io.jobs.records import Record, record_for
 from fastlin.io.notes import Notes
 from fastlin.io.options import OUTPUT_FORMATS, WriteOptions
@@ -32,6 +32,7 @@ class Job(NamedTuple):
     record: Record | None = None  # Only a folder's shards have one.
     number: int = 0  # Its place among the run's jobs.
     cutoff: Cutoff | None = None  # If the run keeps a fraction of the rows.
+    remembered: Remembered | None = None  # From finding the cutoff.
 
 
 def plan_jobs(corpus: Corpus, output: str, options: WriteOptions, scoring_key: str) -> list[Job]:

@@ -6,31 +6,40 @@ calls `run_job` for each: here, or on a cluster.
 
 import os
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
-from fastlin.io import arrays
-from fastlin.io.ahead import ahead
 from fastlin.io.batch import Batch
-from fastlin.io.corpus import MAX_PROBLEMS, Corpus, batches, disk_size, sources_of
+from fastlin.io.corpus import MAX_PROBLEMS, Corpus, disk_size, first_pipe, sources_of
 from fastlin.io.filesystems import filesystem_of
 from fastlin.io.filesystems.local import status_from
 from fastlin.io.filesystems.paths import as_path, is_url, shown
-from fastlin.io.jobs.fraction import Cutoff, Quantiles
+from fastlin.io.jobs.fraction import Cutoff, Quantiles, Remembered
 from fastlin.io.jobs.plan import STDOUT, Job, plan_jobs, prepare_outputs
 from fastlin.io.jobs.records import record_of_run
+from fastlin.io.jobs.scoring import ScoreBatch, rank_job, scored_batches
+from fastlin.io.jobs.together import ALONE, OnBatch, Workers, run_together
 from fastlin.io.options import WriteOptions
 from fastlin.io.writers.formats import write_rows
 from fastlin.io.writers.tables import Scored
 from fastlin.options import checked
-from fastlin.threads import imap
+from fastlin.threads import imap, thread_count
 
-__all__ = ["Job", "Scored", "Summary", "run_here", "run_job", "score_shards"]
+__all__ = [
+    "Job",
+    "OnBatch",
+    "ScoreBatch",
+    "Scored",
+    "Summary",
+    "run_here",
+    "run_job",
+    "score_shards",
+]
 
 _REMOTE_LOOKUPS = 16  # At once, since each mostly waits.
-_ADDED_BYTES = 2**27  # Even when escaped, far below the 2 GiB of an Arrow column.
+_REMEMBERED_ROWS = 2**24  # Of all jobs together, at 8 bytes each.
 
 
 class Summary(NamedTuple):
@@ -45,11 +54,6 @@ class Summary(NamedTuple):
     threshold: float | None = None  # The one that was found, to keep a fraction.
 
 
-# It may have an attribute `row_bytes`: the most that its scores add to a row. To keep a fraction it
-# needs a method `keep_scores`, which gives just those of `Scored`.
-ScoreBatch = Callable[[Batch], Scored]
-# It is told how many rows were scored, and their bytes on disk.
-OnBatch = Callable[[int, int], object]
 # It calls `run_job` or `rank_job` on each job, and gives the results in order.
 Runner = Callable[[Callable[..., Any], Sequence[Job], ScoreBatch], list[Any]]
 
@@ -59,8 +63,15 @@ def run_here(
     jobs: Sequence[Job],
     score_batch: ScoreBatch,
     on_batch: OnBatch | None = None,
+    n_jobs: int | None = 1,
 ) -> list[Any]:
-    return [work(job, score_batch, on_batch) for job in jobs]
+    """Up to a job on each thread. A thread that waits on a pipe couldn't be stopped."""
+    threads = 1 if any(first_pipe(job.corpus) for job in jobs) else thread_count(n_jobs)
+
+    def run(job: Job, report: OnBatch | None, workers: Workers) -> Any:
+        return work(job, score_batch, report, workers)
+
+    return run_together(run, jobs, threads, on_batch)
 
 
 def score_shards(
@@ -72,6 +83,7 @@ def score_shards(
     on_batch: OnBatch | None = None,
     run: Runner | None = None,
     keep_fraction: float | None = None,
+    n_jobs: int | None = 1,
 ) -> Summary:
     """Write the rows with their scores: to one file, to `"-"`, or to a folder, a shard for each.
 
@@ -80,14 +92,15 @@ def score_shards(
     """
     output = as_path(output)
     jobs = plan_jobs(corpus, output, checked(options, WriteOptions), scoring_key)
-    run = run or partial(run_here, on_batch=on_batch)
+    room = 0 if run else _REMEMBERED_ROWS  # Scores aren't sent to other processes.
+    run = run or partial(run_here, on_batch=on_batch, n_jobs=n_jobs)
     cutoff = None
     if keep_fraction is not None:
         _refuse_pipes(corpus)
     prepare_outputs(jobs)
     if keep_fraction is not None:
-        cutoff = _find_cutoff(jobs, output, score_batch, keep_fraction, run)
-        jobs = [_with_cutoff(job, cutoff) for job in jobs]
+        cutoff, remembered = _find_cutoff(jobs, output, score_batch, keep_fraction, run, room)
+        jobs = [_with_cutoff(job, cutoff, remembered.get(job.number)) for job in jobs]
     reused, to_do = [], []
     earlier = imap(_earlier_summary, jobs, _REMOTE_LOOKUPS if is_url(output) else 1)
     for job, summary in zip(jobs, earlier, strict=True):
@@ -104,7 +117,7 @@ def score_shards(
 
 
 def _refuse_pipes(corpus: Corpus) -> None:
-    if pipe := next((source for source in sources_of(corpus) if source.is_pipe()), None):
+    if pipe := first_pipe(corpus):
         raise ValueError(
             f"`keep_fraction` reads its input twice, and {shown(pipe.path)} can be read only once; "
             "save it to a file, or find a threshold on a sample and pass `threshold`"
@@ -112,43 +125,28 @@ def _refuse_pipes(corpus: Corpus) -> None:
 
 
 def _find_cutoff(
-    jobs: list[Job], output: str, score_batch: ScoreBatch, fraction: float, run: Runner
-) -> Cutoff:
-    """A folder keeps it, so that a rerun needn't score the finished shards again."""
+    jobs: list[Job], output: str, score_batch: ScoreBatch, fraction: float, run: Runner, room: int
+) -> tuple[Cutoff, dict[int, Remembered]]:
+    """A folder keeps it, so that a rerun needn't score the finished shards again.
+
+    With it come each job's first scores, up to `room` of them in all.
+    """
     if output != STDOUT:
         filesystem_of(output).check_writable(jobs[0].path)
     record = record_of_run([job.record for job in jobs], filesystem_of(output).absolute(output))
     record = record and record.also_shaped_by(fraction)
     if record and (saved := record.load(None)):
-        return Cutoff(*saved)
-    ranked = run(rank_job, jobs, score_batch)
+        return Cutoff(*saved), {}
+    ranked = run(partial(rank_job, room=room // len(jobs)), jobs, score_batch)
     cutoff = Quantiles.joined(each.quantiles for each in ranked).cutoff(fraction)
     if record:
         record.save(None, cutoff)
-    return cutoff
+    return cutoff, dict(enumerate(each.remembered for each in ranked))
 
 
-def _with_cutoff(job: Job, cutoff: Cutoff) -> Job:
+def _with_cutoff(job: Job, cutoff: Cutoff, remembered: Remembered | None) -> Job:
     record = job.record and job.record.also_shaped_by((cutoff, job.number))
-    return job._replace(cutoff=cutoff, record=record)
-
-
-class _Ranked(NamedTuple):
-    rows: int
-    quantiles: Quantiles
-
-
-def rank_job(job: Job, score_batch: Any, on_batch: OnBatch | None = None) -> _Ranked:
-    """Score a job's rows, and write nothing."""
-
-    def scores() -> Iterator[Any]:
-        for batch in batches(job.corpus, labelled=False):
-            yield score_batch.keep_scores(batch)
-            if on_batch:
-                on_batch(batch.rows, batch.consumed)
-
-    quantiles = Quantiles.of_job(scores(), job.number)
-    return _Ranked(job.corpus.rows, quantiles)
+    return job._replace(cutoff=cutoff, record=record, remembered=remembered)
 
 
 def _earlier_summary(job: Job) -> Summary | None:
@@ -167,13 +165,15 @@ def _total(summaries: list[Summary]) -> Summary:
     )
 
 
-def run_job(job: Job, score_batch: ScoreBatch, on_batch: OnBatch | None = None) -> Summary:
+def run_job(
+    job: Job, score_batch: ScoreBatch, on_batch: OnBatch | None = None, workers: Workers = ALONE
+) -> Summary:
     """Write one output."""
     if job.path == STDOUT:
-        return _score_into(sys.stdout.buffer, job, score_batch, on_batch)
+        return _score_into(sys.stdout.buffer, job, score_batch, on_batch, workers)
     filesystem = filesystem_of(job.path)
     with filesystem.writing(job.path) as file:
-        summary = _score_into(file, job, score_batch, on_batch)
+        summary = _score_into(file, job, score_batch, on_batch, workers)
         # A renamed file keeps its time. So the record can come first, and no shard lacks one.
         if job.record and not is_url(job.path):
             job.record.save(status_from(os.fstat(file.fileno())), summary)
@@ -183,57 +183,23 @@ def run_job(job: Job, score_batch: ScoreBatch, on_batch: OnBatch | None = None) 
 
 
 def _score_into(
-    file: BinaryIO, job: Job, score_batch: ScoreBatch, on_batch: OnBatch | None
+    file: BinaryIO, job: Job, score_batch: ScoreBatch, on_batch: OnBatch | None, workers: Workers
 ) -> Summary:
-    """Reading, scoring and writing each have a thread, unless the input is a pipe."""
+    """Another thread reads, the workers score, and this one writes."""
     corpus = job.corpus
     kept = 0
 
     def counted(pairs: Iterable[tuple[Batch, Scored]]) -> Iterator[tuple[Batch, Scored]]:
         nonlocal kept
-        first_row = 0
         for batch, scored in pairs:
-            if job.cutoff:
-                keep = job.cutoff.keeps(scored.keep_scores, job.number, first_row)
-                scored = scored._replace(keep=keep)
-            first_row += batch.rows
             kept += batch.rows if scored.keep is None else int(scored.keep.sum())
             yield batch, scored
             if on_batch:
                 on_batch(batch.rows, batch.consumed)
 
-    pairs = _scored_batches(corpus, score_batch)
-    if not any(source.is_pipe() for source in sources_of(corpus)):
-        pairs = ahead(pairs)
-    with closing(pairs):
-        write_rows(file, counted(pairs), job.format)
+    with closing(scored_batches(job, score_batch, workers)) as pairs:
+        write_rows(file, counted(pairs), job.format, on_batch and partial(on_batch, 0, 0))
     file.flush()
     for source, size in zip(sources_of(corpus), job.input_sizes, strict=True):
         source.check_size(size)
     return Summary(corpus.rows, kept, corpus.skipped, corpus.problems, written=1, reused=0)
-
-
-def _scored_batches(
-    corpus: Corpus, score_batch: ScoreBatch
-) -> Generator[tuple[Batch, Scored], None, None]:
-    """An input with no rows gives one empty batch, so that its output has the usual columns."""
-    empty = Batch(arrays.from_bytes([]))
-    consumed = 0  # An empty batch's bytes count toward the next.
-    with closing(batches(corpus, labelled=False, columns=True)) as found:
-        for batch in found:
-            consumed += batch.consumed
-            if batch.rows == 0:
-                empty = batch
-                continue
-            for part in batch._replace(consumed=consumed).parts(_max_rows(batch, score_batch)):
-                yield part, score_batch(part)
-            consumed = 0
-    if corpus.rows == 0:
-        yield empty._replace(consumed=consumed), score_batch(empty)
-
-
-def _max_rows(batch: Batch, score_batch: ScoreBatch) -> int:
-    """Scores, and in JSON the columns' names, can make short rows thousands of times longer."""
-    names = [] if batch.columns is None else batch.columns.column_names
-    added: int = getattr(score_batch, "row_bytes", 1) + sum(len(name) + 8 for name in names)
-    return max(1, _ADDED_BYTES // added)

@@ -37,7 +37,7 @@ def leaves(fields: Iterable[pa.Field], above: Keys = ()) -> Iterator[Keys]:
 
 
 def nested(table: pa.Table, keys: Keys) -> pa.Array:
-    column = table[keys[0]].combine_chunks()
+    column = arrays.whole(table[keys[0]])
     return pc.struct_field(column, list(keys[1:])) if keys[1:] else column
 
 

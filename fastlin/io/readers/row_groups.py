@@ -27,10 +27,15 @@ def tables(file: pq.ParquetFile, columns: list[str] | None, name: str) -> Iterat
         held_bytes += size + 8 * len(part)  # Even a row of nulls takes room later on.
         rows += len(part)
         if held_bytes >= PIECE_BYTES:
-            yield pa.Table.from_batches(held)
+            yield _joined(held)
             held, held_bytes = [], 0
     if held or file.metadata.num_rows == 0:
-        yield pa.Table.from_batches(held) if held else _unviewed(file.schema_arrow).empty_table()
+        yield _joined(held) if held else _unviewed(file.schema_arrow).empty_table()
+
+
+def _joined(parts: list[pa.RecordBatch]) -> pa.Table:
+    """In one chunk, so that neither the scorer nor the writer has to copy it."""
+    return pa.Table.from_batches(parts).combine_chunks()
 
 
 def byte_ranges(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[tuple[int, int]]:

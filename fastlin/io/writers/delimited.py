@@ -26,7 +26,7 @@ def delimited_lines(batches: Iterable[OutputBatch], format: OutputFormat) -> Ite
         for name in batch.scores:
             names.append(free_name(name, names))
         if number == 0:
-            header = [_cells(pa.array([name]), name, format) for name in names]
+            header = [_cells(arrays.from_bytes([name.encode()]), name, format) for name in names]
             yield _lines(header, format)
         columns = [values for _, values in batch.inputs]
         columns += [Values(plain_text(values)) for values in batch.scores.values()]
@@ -42,12 +42,12 @@ def delimited_lines(batches: Iterable[OutputBatch], format: OutputFormat) -> Ite
 
 def _lines(columns: list[pa.Array], format: OutputFormat) -> pa.Array:
     last = concatenate(columns[-1], "\n")
-    separator = _SEPARATORS[format.name]
+    separator = arrays.scalar(_SEPARATORS[format.name])
     return pc.binary_join_element_wise(*columns[:-1], last, separator, null_handling="replace")
 
 
 def _cells(texts: pa.Array, name: str, format: OutputFormat) -> pa.Array:
-    texts = texts.fill_null("")
+    texts = pc.coalesce(texts, arrays.scalar(""))
     if format.name == "tsv" and not format.quoted:
         if pc.any(_contains_any(texts, b"\t\r\n")).as_py():
             raise ValueError(

@@ -1,6 +1,6 @@
 """Which writer an output needs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -16,18 +16,25 @@ from fastlin.io.writers.tables import ColumnSelector, OutputBatch, OutputFormat,
 from fastlin.io.writers.values import Values, plain_text, typed
 
 
-def write_rows(file: BinaryIO, pairs: Iterable[tuple[Batch, Scored]], format: OutputFormat) -> None:
-    """Write batches with their scores. There is at least one, though it may be empty."""
+def write_rows(
+    file: BinaryIO,
+    pairs: Iterable[tuple[Batch, Scored]],
+    format: OutputFormat,
+    on_table: Callable[[], object] | None = None,
+) -> None:
+    """Write batches with their scores. There is at least one, though it may be empty.
+
+    `on_table` is called for each batch of a table, which may be long after all have been read.
+    """
+    tables = _table_batches(pairs, format, on_table)
     if format.name == "parquet":
-        write_parquet(file, _table_batches(pairs, format))
+        write_parquet(file, tables)
         return
     batches_of_lines: Iterator[pa.Buffer]
     if format.name == "jsonl":
         batches_of_lines = json_lines(pairs, format)
     else:
-        batches_of_lines = map(
-            arrays.content, delimited_lines(_table_batches(pairs, format), format)
-        )
+        batches_of_lines = map(arrays.content, delimited_lines(tables, format))
     with compressing(file, format.codec) as sink:
         for lines in batches_of_lines:
             sink.write(lines)
@@ -35,13 +42,19 @@ def write_rows(file: BinaryIO, pairs: Iterable[tuple[Batch, Scored]], format: Ou
 
 
 def _table_batches(
-    pairs: Iterable[tuple[Batch, Scored]], format: OutputFormat
+    pairs: Iterable[tuple[Batch, Scored]],
+    format: OutputFormat,
+    on_table: Callable[[], object] | None,
 ) -> Iterator[OutputBatch]:
     """Batches that all have the same columns: typed for Parquet, and as text for CSV and TSV."""
     selector = ColumnSelector(format)
     convert = typed if format.name == "parquet" else _as_text
     batches = (selector.select(batch, scored).map_inputs(convert) for batch, scored in pairs)
-    return batches if format.fixed_columns else with_common_schema(batches, format.spill_folder)
+    fixed = format.fixed_columns
+    for batch in batches if fixed else with_common_schema(batches, format.spill_folder):
+        if on_table:
+            on_table()
+        yield batch
 
 
 def _as_text(values: Values) -> Values:

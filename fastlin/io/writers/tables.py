@@ -120,7 +120,7 @@ def _all_columns(batch: Batch) -> NamedColumns:
         return _fields(Values(batch.objects, is_json=True))
     if batch.columns is None:
         return []
-    columns = [Values(column.combine_chunks()) for column in batch.columns.columns]
+    columns = [Values(arrays.whole(column)) for column in batch.columns.columns]
     return list(zip(batch.columns.column_names, columns, strict=True))
 
 

@@ -46,7 +46,8 @@ ABSENT = Values(pa.nulls(0), sparse_rows=np.zeros(0, np.int64))
 
 
 def concatenate(*parts: pa.Array | str) -> pa.Array:
-    return pc.binary_join_element_wise(*parts, "")
+    arguments = (arrays.scalar(it) if isinstance(it, str) else it for it in (*parts, ""))
+    return pc.binary_join_element_wise(*arguments)
 
 
 def json_name(name: str) -> str:
@@ -56,7 +57,7 @@ def json_name(name: str) -> str:
 def _json_strings(texts: pa.Array) -> pa.Array:
     data = arrays.content(texts).to_pybytes()
     found = np.frombuffer(data, np.uint8)[arrays.search(data, lambda view: view < ord(" "))]
-    controls = {chr(code): f"\\u{code:04x}" for code in np.unique(found).tolist()}
+    controls = {chr(code): f"\\u{code:04x}" for code in sorted(set(found.tobytes()))}
     # The backslash comes first, so that those of the other escapes aren't doubled.
     escapes = _ESCAPES | {key: escape for key, escape in controls.items() if key not in _ESCAPES}
     for character, escape in escapes.items():
@@ -68,9 +69,10 @@ def _json_strings(texts: pa.Array) -> pa.Array:
 def _json_lists(array: pa.Array) -> pa.Array:
     if pa.types.is_map(array.type):
         array = array.cast(pa.list_(pa.struct([array.type.key_field, array.type.item_field])))
-    counts = arrays.to_numpy(array.value_lengths().fill_null(0), np.int64)
-    items = arrays.lists(json_text(Values(array.flatten())).fill_null("null"), counts)
-    return concatenate("[", pc.binary_join(items, ","), "]")
+    is_null = arrays.to_numpy(array.is_null(), bool)
+    counts = np.where(is_null, 0, arrays.to_numpy(array.value_lengths(), np.int64))
+    items = arrays.lists(json_values(Values(array.flatten())), counts)
+    return concatenate("[", pc.binary_join(items, arrays.scalar(",")), "]")
 
 
 def _json_structs(array: pa.Array) -> pa.Array:
@@ -78,17 +80,17 @@ def _json_structs(array: pa.Array) -> pa.Array:
     return json_objects({field.name: Values(inner) for field, inner in fields})
 
 
-def json_members(columns: dict[str, Values]) -> list[pa.Array | str]:
-    """The parts of `,"name":value,"name":value`."""
+def json_objects(columns: dict[str, Values], end: str = "}") -> pa.Array:
     parts: list[pa.Array | str] = []
     for name, values in columns.items():
-        parts += [f",{json_name(name)}:", json_text(values).fill_null("null")]
-    return parts
+        parts += [("," if parts else "{") + json_name(name) + ":", json_values(values)]
+    return concatenate(*parts, end)
 
 
-def json_objects(columns: dict[str, Values], end: str = "}") -> pa.Array:
-    first, *rest = json_members(columns)
-    return concatenate("{" + first[1:], *rest, end)
+def json_values(values: Values) -> pa.Array:
+    """Each value as JSON, and each null as `null`."""
+    text = json_text(values)
+    return pc.coalesce(text, arrays.scalar("null")) if text.null_count else text
 
 
 def json_text(values: Values) -> pa.Array:
@@ -103,11 +105,14 @@ def json_text(values: Values) -> pa.Array:
         return json_text(Values(array.storage))
     if pa.types.is_nested(kind):
         text = _json_structs(array) if pa.types.is_struct(kind) else _json_lists(array)
-        return pc.if_else(array.is_valid(), text, None)
+        return pc.if_else(array.is_valid(), text, None) if array.null_count else text
     text = plain_text(values)
-    if pa.types.is_floating(kind):  # Not JSON, but what Python, pandas and Arrow read back.
+    if pa.types.is_floating(kind) and b"n" in arrays.content(text).to_pybytes():
+        # Not JSON, but what Python, pandas and Arrow read back.
         return pc.replace_substring(pc.replace_substring(text, "nan", "NaN"), "inf", "Infinity")
-    if pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        return text
+    if pa.types.is_boolean(kind) or pa.types.is_decimal(kind):
         return text
     return _json_strings(text)
 
@@ -128,9 +133,14 @@ def plain_text(values: Values) -> pa.Array:
         encoded = [data and base64.b64encode(data) for data in array.to_pylist()]
         return pa.array(encoded, pa.string())
     text = array.cast(pa.string())
-    if pa.types.is_floating(kind):
-        return pc.replace_substring_regex(text, r"^(-?\d+)$", r"\1.0")
-    return text
+    return _with_points(text) if pa.types.is_floating(kind) else text
+
+
+def _with_points(numbers: pa.Array) -> pa.Array:
+    """A whole float gets its `.0`. The pattern takes longer than the rest of a short row."""
+    if arrays.content(numbers).to_pybytes().count(b".") == len(numbers) - numbers.null_count:
+        return numbers
+    return pc.replace_substring_regex(numbers, r"^(-?\d+)$", r"\1.0")
 
 
 def _unquoted(text: str) -> str:

@@ -166,7 +166,7 @@ class DensePredictor:
             parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
             results = imap(lambda X: finish(self._score_counts(X)), parts, self.n_jobs)
         else:
-            texts = chunks(data, max(1, _CHUNK_SCORES // self.layout.width))
+            texts = chunks(data, max(1, _CHUNK_SCORES // self.layout.width), lone=self.n_jobs == 1)
             results = imap(lambda chunk: finish(self._score_texts(chunk)), texts, self.n_jobs)
         return list(results) or [finish(self._empty_scores(0))]
 

@@ -39,12 +39,10 @@ from fastlin.io.readers.json.arrays import items_as_lines
 from fastlin.io.readers.json.wrapped import refusal, unwrapping, wrapped
 from fastlin.io.readers.labels.cells import not_a_label, side_by_side
 from fastlin.io.streams import LongRowError, Stream
-from fastlin.threads import thread_count
 
 MAX_DEPTH = 200
 _BLOCK_BYTES = 2**18
 _LEAST_SCANNED = 2**18  # Bytes in a piece. A small file doesn't repay the import of Numba.
-_PARSERS = 4  # Threads that parse as fast as one can read. More would only hold more pieces.
 _TOO_DEEP = f"the JSON is nested past the limit of {MAX_DEPTH} levels; flatten it"
 _SAMPLE_ROWS = 100
 _TYPES = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), float: pa.float64()}
@@ -103,9 +101,9 @@ def _read_lines(pieces: Iterator[memoryview], stream: Stream, request: Request) 
             fields = fields or _choose_fields(lines, request, stream.name)
             yield _Piece(data, stream.consumed, fields)
 
-    threads = min(thread_count(request.n_jobs), _PARSERS)
+    parse = partial(_parse_piece, request)
     try:
-        for parsed, lines in in_order(partial(_parse_piece, request), with_fields(), threads):
+        for parsed, lines in in_order(parse, with_fields(), request.n_jobs):
             faults = {stream.line + line: fault for line, fault in parsed.faults.items()}
             numbers = stream.line + parsed.numbers
             stream.line += lines

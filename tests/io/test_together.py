@@ -1,0 +1,143 @@
+"""Several shards at once: the same bytes, the same errors, and few batches in hand."""
+
+import json
+import os
+import signal
+import threading
+import time
+from itertools import count
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pytest
+
+from fastlin import read
+from fastlin.io import streams
+from fastlin.io.jobs import shards
+from fastlin.io.jobs.shards import Scored, score_shards
+from fastlin.io.jobs.together import Workers, run_together
+from fastlin.io.options import WriteOptions
+
+SIZES = [300, 0, 40, 200, 1]
+
+
+class Length:
+    def __init__(self):
+        self.scored = []
+
+    def keep_scores(self, batch):
+        return pc.utf8_length(batch.texts).to_numpy().astype(float)
+
+    def __call__(self, batch):
+        self.scored.append(batch.rows)
+        scores = self.keep_scores(batch)
+        return Scored({"length": pa.array(scores)}, keep_scores=scores)
+
+
+def score(output, n_jobs, scorer=None, format=None, **options):
+    writing = WriteOptions(output_format=format)
+    summary = score_shards(
+        read("in"), output, scorer or Length(), writing, "", n_jobs=n_jobs, **options
+    )
+    files = [it for it in Path(output).glob("*") if it.is_file()] or [Path(output)]
+    return summary, [it.read_bytes() for it in sorted(files)]
+
+
+@pytest.fixture(autouse=True)
+def inputs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(streams, "PIECE_BYTES", 2000)
+    monkeypatch.setattr(streams, "HEAD_BYTES", 2000)
+    Path("in").mkdir()
+    for shard, size in enumerate(SIZES):
+        rows = [{"text": "x" * (1 + 7 * k % 50), "id": k} for k in range(size)]
+        rows[:1] = [row | {"length": "a rare field"} for row in rows[:1]]
+        Path(f"in/{shard}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+@pytest.mark.parametrize("keep_fraction", [None, 0.2])
+@pytest.mark.parametrize(
+    ("name", "format"), [("out", None), ("out", "parquet"), ("out", "csv"), ("all.jsonl.zst", None)]
+)
+def test_any_number_of_threads_writes_the_same_bytes(name, format, keep_fraction):
+    one, *others = (
+        score(f"{n}{name}", n, format=format, keep_fraction=keep_fraction) for n in (1, 3, 16)
+    )
+    assert one[0].rows == sum(SIZES)
+    assert others == [one, one]
+
+
+@pytest.mark.parametrize("format", ["jsonl", "csv"])
+def test_remembered_scores_save_work_and_change_nothing(format, monkeypatch):
+    outcomes, work = [], []
+    for room in 0, 500, 5000:
+        monkeypatch.setattr(shards, "_REMEMBERED_ROWS", room)
+        outcomes.append(score(f"out{room}", 2, scorer := Length(), format, keep_fraction=0.1))
+        work.append(sum(scorer.scored))
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+    assert sum(SIZES) == work[0] > work[1] > work[2] < sum(SIZES) / 5
+
+
+def test_scores_are_forgotten_if_the_input_changes_between_the_readings():
+    rows = []
+
+    def edit(scored, consumed):
+        rows.append(scored)
+        if scored and sum(rows) == sum(SIZES):
+            Path("in/4.jsonl").write_text(json.dumps({"text": "x" * 99}) + "\n")
+
+    assert b"x" * 99 in score("out", 1, keep_fraction=0.1, on_batch=edit)[1][4]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2, 8])
+def test_the_first_bad_shard_is_told_and_those_before_it_are_finished(n_jobs):
+    for shard in 3, 4:
+        with open(f"in/{shard}.jsonl", "a") as file:
+            file.write("{broken\n")
+    with pytest.raises(ValueError, match=r"3\.jsonl, line 201"):
+        score("out", n_jobs)
+    assert sorted(os.listdir("out")) == [".fastlin", "0.jsonl", "1.jsonl", "2.jsonl"]
+    for shard in 3, 4:
+        Path(f"in/{shard}.jsonl").write_text('{"text": "mended"}\n')
+    summary = score("out", n_jobs)[0]
+    assert (summary.reused, summary.written) == (3, 2)
+
+
+def interrupt():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
+@pytest.mark.parametrize(
+    ("mishap", "error"), [(lambda: 1 / 0, ZeroDivisionError), (interrupt, KeyboardInterrupt)]
+)
+def test_jobs_run_at_once_and_stop_after_an_error_or_ctrl_c(mishap, error):
+    all_running = threading.Barrier(3, timeout=60)
+    started, finished = [], []
+
+    def work(job, report, workers):
+        started.append(job)
+        all_running.wait()
+        if job == 0:
+            time.sleep(0.05)
+            mishap()
+        for _ in range(10_000):
+            report(0, 0)
+            time.sleep(0.002)
+        finished.append(job)
+
+    with pytest.raises(error):
+        run_together(work, range(6), 3, None)
+    assert (sorted(started), finished) == ([0, 1, 2], [])
+
+
+def test_jobs_share_the_items_in_hand_and_the_last_job_has_them_all():
+    workers = Workers(threads=8, jobs=4)
+    items = count()
+    with workers.pool:
+        results = workers.map(lambda it: it, items)
+        assert (next(results), next(items)) == (0, 3)
+        workers.unfinished_jobs = 1
+        assert (next(results), next(items)) == (1, 11)
+        results.close()
