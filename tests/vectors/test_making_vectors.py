@@ -10,13 +10,8 @@ from sklearn.preprocessing import normalize
 
 import fastlin
 from fastlin import Vectors
-<<<<<<< HEAD
-from fastlin.dataset import spill
-from fastlin.features.vectors import lsa, words
-=======
 from fastlin.dataset import disk
-from fastlin.features.vectors import words
->>>>>>> ed6d404 (Spill, count and solve on every thread)
+from fastlin.features.vectors import lsa, words
 
 TEXTS, LABELS = synonyms.rows(3000)
 
