@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from fastlin import TextClassifier
 from fastlin.cli import app
-from fastlin.features import hashing
+from fastlin.features import numbering
 
 TEXTS, LABELS = topics(1500, signal=0.1)
 
@@ -46,8 +46,10 @@ def test_cv_foretells_the_test_even_with_copies(files, flags, tmp_path):
 
 
 def test_cv_hashes_once(files, monkeypatch):
-    rows, hash_rows = [], hashing.hash_rows
-    monkeypatch.setattr(hashing, "hash_rows", lambda *it: rows.append(len(it[0])) or hash_rows(*it))
+    rows, kernel = [], numbering.hash_and_look_up
+    monkeypatch.setattr(
+        numbering, "hash_and_look_up", lambda *it: rows.append(len(it[0])) or kernel(*it)
+    )
     assert "accuracy" in call("cv", files[0], "--folds", 3)
     assert sum(rows) == len(TEXTS)
 

@@ -136,7 +136,8 @@ def test_rows_from_disk_in_many_parts(model, monkeypatch):
     assert accuracy(on_disk) > accuracy(model) - 0.02
 
 
-def test_the_machine_s_memory_changes_nothing(monkeypatch, tmp_path):
+def test_the_machine_s_memory_changes_only_rounding(monkeypatch):
+    """The disk gives a row's entries back in another order, and so they are added in another."""
     texts, labels = TRAIN[0] + TRAIN[0][:100] * 5, TRAIN[1] + TRAIN[1][:500]  # Copies disagree.
     weights = np.arange(len(texts)) % 5
     monkeypatch.setattr(fitting, "_USUAL_PART", 10**6)
@@ -145,13 +146,15 @@ def test_the_machine_s_memory_changes_nothing(monkeypatch, tmp_path):
     monkeypatch.setattr(
         fitting, "_plan_memory", lambda *it: places.append(it[0].in_memory) or plan(*it)
     )
-    files = set()
+    packed = []
     for size in 10**10, 10**7, 10**6:
         monkeypatch.setattr(spill, "usable_memory", lambda size=size: size)
-        TextClassifier(weights="sparse").fit(texts, labels, weights).save(tmp_path / "model")
-        files.add((tmp_path / "model").read_bytes())
+        classifier = TextClassifier(weights="sparse").fit(texts, labels, weights)
+        packed.append(predictor_of(classifier.model_).pack()[1])
     assert places == [True, False, False]
-    assert len(files) == 1
+    for tensors in packed[1:]:
+        for name, expected in packed[0].items():
+            np.testing.assert_allclose(tensors[name], expected, rtol=0, atol=1e-5)
 
 
 def test_the_data_decides_and_other_learners_stay_dense(monkeypatch):
