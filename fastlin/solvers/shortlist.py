@@ -38,7 +38,7 @@ from fastlin.threads import imap, thread_count
 
 # docs/many-labels.md gives the reasons for these.
 _CENTROID_FEATURES = 32, 1000  # The strongest, of each label: as many as there is room for.
-_SEARCHED_POSTINGS = 40  # The strongest, of each feature. They bound a row's search.
+_SEARCHED_POSTINGS = 100  # The strongest, of each feature. They bound a row's search.
 _FIRST_RIVALS = 10  # Of each row, by the centroids.
 _RIVALS = 20  # That each later sweep adds, by the weights.
 _FAINT = 0.5  # Of a row's usual value. Common words, under it, play no part in finding rivals.
