@@ -115,8 +115,29 @@ def test_classes_that_come_last_stay_within_memory(warm, report, tmp_path):
         assert peak <= 64 + ALLOWANCE
 
 
-def test_character_ngrams_stay_within_memory(data, warm, report, tmp_path):
-    options = "--char-ngram-range", "2,5", "--memory", "256MB"
+@pytest.mark.parametrize("threads", [2, 64])
+def test_character_ngrams_stay_within_memory(threads, data, warm, report, tmp_path):
+    options = "--char-ngram-range", "2,5", "--memory", "256MB", "--n-jobs", threads
     peak = train(data / "20news" / "train.tsv.gz", tmp_path / "model", *options).megabytes
-    report("Peak MB under `--memory`", [{"job": "20news, characters", "peak": peak}])
+    job = f"20news, characters, {threads} threads"
+    report("Peak MB under `--memory`", [{"job": job, "peak": peak}])
     assert peak <= 256 + 202 + ALLOWANCE  # The weights take 202 MB.
+
+
+def test_wordnet_from_disk(corpus, data, warm, report, tmp_path):
+    peak = train(
+        data / "wordnet" / "train.tsv.gz", tmp_path / "model", "--memory", "32MB"
+    ).megabytes
+    texts, labels = corpus("wordnet", "test")
+    right = accuracy(fastlin.load(tmp_path / "model").predict(texts), labels)
+    report("Peak MB under `--memory`", [{"job": "wordnet", "peak": peak, "accuracy, %": right}])
+    assert peak <= 32 + ALLOWANCE
+
+
+def test_one_very_long_text(corpus, report, tmp_path):
+    texts, labels = corpus("sst5", "train")
+    fastlin.TextClassifier(char_ngram_range=(2, 5)).fit(texts, labels).save(tmp_path / "model")
+    (tmp_path / "long.tsv").write_text("text\n" + (" ".join(texts) * 200)[: 10**8] + "\n")
+    command = "predict", tmp_path / "model", tmp_path / "long.tsv"
+    peak = min(processes.fastlin(*command).megabytes for _ in "12")
+    report("Peak MB under `--memory`", [{"job": "predicting a text of 100 MB", "peak": peak}])

@@ -213,7 +213,7 @@ class LinearOptions:
     deterministic: bool = option(
         True,
         FLAG,
-        "Give the same model on every run. Without this, the dual solver uses every core.",
+        "Give the same model on every run. Turn it off to let the dual solver use every thread.",
         stored=False,
     )
 

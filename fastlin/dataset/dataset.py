@@ -40,7 +40,7 @@ class Selection(NamedTuple):
 
     def runs(self, width: int, multiple: int = 1, threads: int = 1) -> Iterator[Array]:
         """Cut the order into runs that take one kernel call on each thread."""
-        entries_per_row = len(self.block.X.indices) / len(self.block.weights)
+        entries_per_row = len(self.block.X.indices) / max(len(self.block.weights), 1)
         row_cost = (entries_per_row + 8) * (width / 8 + 1)
         size = (int(threads * _RUN / row_cost) // multiple + 1) * multiple
         return (self.order[at : at + size] for at in range(0, len(self.order), size))

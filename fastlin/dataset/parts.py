@@ -12,6 +12,8 @@ from fastlin.dataset.dataset import Dataset, Selection
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Its fraction, in 64 bits.
+
 
 class Part(NamedTuple):
     """Rows that are in memory together."""
@@ -52,7 +54,7 @@ class Parts:
 
 
 def gather_in_order(dataset: Dataset, most: int) -> Block:
-    """Copy the rows of any weight into one block. Of more than `most`, take every so many."""
+    """Copy the rows whose weight is above zero into one block: about `most`, if there are more."""
     block, order, _ = _gathered(dataset, 0, math.ceil(dataset.count / most))
     return take(block, order)
 
@@ -77,5 +79,7 @@ def _gathered(fold: Dataset, turn: int, turns: int) -> Part:
 
 def _of_turn(selection: Selection, turn: int, turns: int) -> Selection:
     _, block, order, _ = selection
-    wanted = (block.weights[order] > 0) & (block.numbers[order] % turns == turn)
+    # Plain row numbers would fall in step with classes that take turns in the input.
+    scattered = block.numbers[order].astype(np.uint64) * _GOLDEN_RATIO >> np.uint64(32)
+    wanted = (block.weights[order] > 0) & (scattered % turns == turn)
     return selection._replace(order=order[wanted])

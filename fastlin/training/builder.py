@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -28,9 +29,13 @@ from fastlin.machine import usable_memory
 from fastlin.model.layout import Layout
 from fastlin.options import MAX_FEATURES, TextOptions, parse_size
 from fastlin.solvers.shortlist import ROW_NUMBERS
+from fastlin.threads import thread_count
 from fastlin.training.sparse.choice import DENSE, WeightsChoice
 
 _SMALL_WEIGHTS = 64 * 10**6  # Bytes that any budget allows.
+_READER_BYTES = 2**25  # What a thread holds while it parses, hashes and spills.
+_FREE_READERS = 6  # They fit in the allowance beyond `memory`.
+_MEMORY_FOR_A_READER = 2**29  # Each further one takes its bytes out of so much `memory`.
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
 
 OnBatch = Callable[[int, int], object]  # It is told each batch's rows, and its bytes on disk.
@@ -63,15 +68,25 @@ def check_room(options: TextOptions, features: int, layout: Layout, choice: Weig
         )
 
 
+def _extra_readers(options: TextOptions) -> int:
+    """How many threads a given `memory` sets room aside for, on any machine."""
+    return parse_size(options.memory) // _MEMORY_FOR_A_READER if options.memory else 0
+
+
+def _reading_threads(options: TextOptions) -> int:
+    threads = thread_count(options.n_jobs)
+    return min(threads, _FREE_READERS + _extra_readers(options)) if options.memory else threads
+
+
 def new_collector(
     options: TextOptions, vectors: Vectors | None, expected_rows: int = 0
 ) -> Collector:
     return Collector(
-        memory_budget(options.memory),
+        memory_budget(options.memory) - _READER_BYTES * _extra_readers(options),
         folder=options.spill_folder,
         expected_rows=expected_rows,
         added_entries=0 if vectors is None else vectors.matrix.shape[1],
-        n_jobs=options.n_jobs,
+        n_jobs=_reading_threads(options),
     )
 
 
@@ -152,7 +167,7 @@ class DatasetBuilder:
         size = disk_size(examples.data)
         forecast_size = None if self._in_order else size  # Spilling early would shuffle the rows.
         with progress.reading("Reading", size) as on_batch:
-            n_jobs = self.options.n_jobs
+            n_jobs = _reading_threads(self.options)
             found = batches(examples.data, labelled=True, numeric=self.numeric, n_jobs=n_jobs)
             self.add_batches(found, collector, on_batch, forecast_size)
         # The reading's buffers make way for the weights.
@@ -177,7 +192,7 @@ class DatasetBuilder:
             if self.matrix:
                 pieces = self._numbered_matrices(matrix_slices(data), collector)
             else:
-                pieces = numbered_texts(chunks(data), self.options, self.vocabulary, self.salt)
+                pieces = self._numbered_texts(chunks(data))
             collector.add_rows(_reported(self._checked_pieces(pieces, collector), on_batch))
         return collector
 
@@ -197,8 +212,7 @@ class DatasetBuilder:
             pieces = self._numbered_matrices(self._checked_matrices(inputs, collector), collector)
         else:
             self.vocabulary = Vocabulary(self.options.n_features)
-            texts: Iterator[Chunk] = chain.from_iterable(map(chunks, inputs))
-            pieces = numbered_texts(texts, self.options, self.vocabulary, self.salt)
+            pieces = self._numbered_texts(chain.from_iterable(map(chunks, inputs)))
         collector.add_rows(self._checked_pieces(pieces, collector))
 
     def _after_their_labels(
@@ -248,6 +262,10 @@ class DatasetBuilder:
             )
             self.vocabulary.widen(int(X.indices.max(initial=0)) + 1)
             yield X
+
+    def _numbered_texts(self, texts: Iterable[Chunk]) -> Iterator[Piece]:
+        options = replace(self.options, n_jobs=_reading_threads(self.options))
+        return numbered_texts(texts, options, self.vocabulary, self.salt)
 
     def _numbered_matrices(self, matrices: Iterable[Csr], collector: Collector) -> Iterator[Piece]:
         for X in matrices:

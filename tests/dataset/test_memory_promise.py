@@ -13,7 +13,7 @@ from fastlin import NaiveBayes, TextClassifier
 from fastlin.dataset import masked, spill
 from fastlin.dataset.blocks import bytes_held
 from fastlin.evaluation import metrics
-from fastlin.features import hashing
+from fastlin.features import hashing, numbering
 from fastlin.model import tensors
 from fastlin.options import TextOptions
 from fastlin.training.builder import DatasetBuilder, Examples
@@ -98,3 +98,13 @@ def test_score_judges_few_rows_at_once(monkeypatch):
     assert sizes == [70, 70, 70, 70, 20]
     with pytest.raises(ValueError, match="row 299 is missing"):
         model.score([*texts[:299], None], labels[:300])
+
+
+@pytest.mark.parametrize(("memory", "threads"), [("32MB", 6), ("8GB", 20), (None, 64)])
+def test_memory_limits_the_threads_that_read(memory, threads, tmp_path, monkeypatch):
+    used = []
+    for module in numbering, spill:
+        monkeypatch.setattr(module, "imap", lambda *it: used.append(it[2]) or map(*it[:2]))
+    corpus = fastlin.read(write_jsonl(tmp_path / "a.jsonl", *topics()))
+    DatasetBuilder(TextOptions(memory=memory, n_jobs=64), 0).build(Examples(corpus))
+    assert used == [threads, threads]

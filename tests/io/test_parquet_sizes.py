@@ -88,3 +88,12 @@ def test_a_name_that_is_not_utf8(path):
     pq.write_table(pa.table({"text": ["a"]}), path)
     renamed = path.rename(path.with_name(os.fsdecode(b"caf\xe9.parquet")))
     assert list(fastlin.read(renamed)) == [(["a"], None)]
+
+
+def test_row_groups_whose_dictionaries_together_outgrow_their_indices(tmp_path):
+    texts = [f"text {row}" for row in range(400)]
+    schema = pa.schema({"text": pa.dictionary(pa.int8(), pa.string())})
+    with pq.ParquetWriter(tmp_path / "a.parquet", schema) as writer:
+        for start in range(0, 400, 100):
+            writer.write_table(pa.table({"text": coded(texts[start : start + 100])}).cast(schema))
+    assert [text for batch, _ in fastlin.read(tmp_path / "a.parquet") for text in batch] == texts

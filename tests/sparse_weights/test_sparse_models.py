@@ -285,3 +285,22 @@ def test_tuning_tries_only_options_that_stay_sparse():
     assert len(tuned.trials_) > 5
     assert not any("learner" in trial["options"] for trial in tuned.trials_)
     assert {trial["options"].get("weighting") for trial in tuned.trials_} == {None, "none"}
+
+
+@pytest.mark.parametrize("weighed", [3, 6])
+def test_held_out_rows_may_all_have_no_weight(weighed):
+    texts, labels = topics(12, 3, signal=1)
+    weights = np.arange(12) < weighed
+    labels[:3] = "class0", "class1", "class2"
+    texts[:3] = "c0w1", "c1w1", "c2w1"
+    classifier = TextClassifier(weights="sparse").fit(texts, labels, weights)
+    assert classifier.predict(texts[:3]).tolist() == labels[:3]
+
+
+def test_thinned_held_out_rows_keep_classes_that_take_turns(monkeypatch):
+    held_rows, found = fitting.held_rows, []
+    monkeypatch.setattr(fitting, "held_rows", lambda *it: found.append(held_rows(*it)) or found[-1])
+    texts = [f"t{row} c{row % 3}" for row in range(600)]
+    TextClassifier(weights="sparse").fit(texts * 1000, [0, 1, 2] * 200_000)
+    [(block, _)] = found
+    assert np.bincount(block.labels, minlength=3).min() > 20

@@ -1,6 +1,7 @@
 """Parquet's row groups as tables of a few megabytes, however much larger they are than on disk."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,11 +17,22 @@ _UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.lar
 Sized = tuple[pa.RecordBatch, int]
 
 
+class _Part(NamedTuple):
+    group: int
+    has_dictionaries: bool
+    sized: Sized
+
+
 def tables(file: pq.ParquetFile, columns: list[str] | None, name: str) -> Iterator[pa.Table]:
     """A file with no rows gives one empty table."""
     held: list[pa.RecordBatch] = []
-    held_bytes = rows = 0
-    for part, size in _parts(file, columns):
+    held_bytes = rows = held_group = 0
+    for group, has_dictionaries, (part, size) in _parts(file, columns):
+        # The dictionaries of two row groups may have more values than their indices can count.
+        if held and has_dictionaries and group != held_group:
+            yield _joined(held)
+            held, held_bytes = [], 0
+        held_group = group
         if len(part) == 1 and size > MAX_ROW_BYTES + _CELL_BYTES * part.num_columns:
             raise ValueError(f"{name}, row {rows + 1}: {TOO_LONG}; split it")
         held.append(part)
@@ -50,7 +62,7 @@ def byte_ranges(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[tup
             yield start, start + chunk.total_compressed_size
 
 
-def _parts(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[Sized]:
+def _parts(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[_Part]:
     """Each row group's rows, a step at a time, with their size in memory.
 
     A long text that recurs is stored once, so the size on disk says too little: steps start at one
@@ -72,7 +84,8 @@ def _parts(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[Sized]:
             size = _size(part, has_dictionaries)
             step = min(max_step, _GROWTH * step, _rows_per_piece(len(part), size))
             file.reader.set_batch_size(step)
-            yield from _halved(part, size, has_dictionaries)
+            for sized in _halved(part, size, has_dictionaries):
+                yield _Part(group, has_dictionaries, sized)
 
 
 def _rows_per_piece(rows: int, size: int) -> int:
