@@ -66,20 +66,29 @@ def score_held_out(
     block = gather(dataset, _MOST_WITH_COPIES)
     rows = _distinct_rows(block, dataset.random(), seen)
     familiarity = np.zeros(0, np.float32)
-    projection = state.projection
     if state.statistics is not None:
-        features, local = _with_own_numbers(block, len(table))
-        others = _leave_out(local, features, state.statistics, state.layout.multilabel)
-        is_known = others.frequency >= min_count
-        if projection is not None:
-            is_known |= projection.words.line_of[features] > 0
-        familiarity = _familiarity(local, rows, is_known, state.occupancy)
-        ratio = _rescale(local, others, state.scale[features], state) if others.classes else None
-        if projection is not None:
-            # A word's share of the vectors' sum is its idf, whatever its scale.
-            shares = block.X.values / (1 if ratio is None else ratio[local.X.indices] ** 2)
-            block = block._replace(X=projection.appended(block.X, shares))
+        block, familiarity = _as_if_uncounted(block, rows, len(table), state, min_count)
     return _scored(take(block, rows), table, state, familiarity)
+
+
+def _as_if_uncounted(
+    block: Block, rows: Array, size: int, state: TrainingState, min_count: int
+) -> tuple[Block, Array]:
+    """The block as the other rows' statistics would weigh it, and the familiarity of its `rows`."""
+    assert state.statistics is not None
+    projection = state.projection
+    features, local = _with_own_numbers(block, size)
+    others = _leave_out(local, features, state.statistics, state.layout.multilabel)
+    is_known = others.frequency >= min_count
+    if projection is not None:
+        is_known |= projection.words.line_of[features] > 0
+    familiarity = _familiarity(local, rows, is_known, state.occupancy)
+    ratio = _rescale(local, others, state.scale[features], state) if others.classes else None
+    if projection is not None:
+        # A word's share of the vectors' sum is its idf, whatever its scale.
+        shares = block.X.values / (1 if ratio is None else ratio[local.X.indices] ** 2)
+        block = block._replace(X=projection.appended(block.X, shares))
+    return block, familiarity
 
 
 def score_learned(dataset: Dataset, state: TrainingState) -> HeldOut:
