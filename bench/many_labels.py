@@ -2,6 +2,7 @@
 
 import numpy as np
 from napkinxc.models import PLT
+from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 WORDS = 10**6
@@ -37,23 +38,42 @@ def write_generated(path, rows, labels, seed=1):
     return path
 
 
+def with_lone_features_merged(known, new):
+    """Both matrices, with one column for all the features that only one known row has.
+
+    Every dot product of two rows stays the same. napkinXC sweeps all the columns for each label,
+    which takes hours on the twenty million of a million rows.
+    """
+    rows_with = np.bincount(np.concatenate([known.indices, new.indices]))
+    lone = known[:, rows_with == 1]
+    merged = sparse.diags(np.sqrt(np.asarray(lone.power(2).sum(1)).ravel()))
+    blank = sparse.csr_matrix((new.shape[0], known.shape[0]), dtype=np.float32)
+    pairs = (known, merged), (new, blank)
+    return [sparse.hstack([X[:, rows_with > 1], extra], "csr") for X, extra in pairs]
+
+
 class NapkinXC:
     """A probabilistic label tree on tf-idf 1-2-grams."""
 
     def __init__(self, folder, threads=2):
         self.folder = folder
         self.threads = threads
+        self.vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32)
 
     def fit(self, texts, labels):
+        return self.fit_matrix(self.vectorizer.fit_transform(texts), labels)
+
+    def fit_matrix(self, X, labels):
         self.classes, numbers = np.unique(labels, return_inverse=True)
-        self.vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True, dtype=np.float32)
         self.tree = PLT(str(self.folder), loss="l2", liblinear_c=1, threads=self.threads, seed=0)
-        self.tree.fit(self.vectorizer.fit_transform(texts), [[k] for k in numbers.tolist()])
+        self.tree.fit(X, [[k] for k in numbers.tolist()])
         return self
 
     def predict(self, texts):
-        found = self.tree.predict(self.vectorizer.transform(texts), top_k=1)
-        return self.classes[[best for (best,) in found]]
+        return self.predict_matrix(self.vectorizer.transform(texts))
+
+    def predict_matrix(self, X):
+        return self.classes[[best for (best,) in self.tree.predict(X, top_k=1)]]
 
     def top_k(self, texts, k):
         return self.tree.predict_proba(self.vectorizer.transform(texts), top_k=k)

@@ -3,7 +3,7 @@
 import numpy as np
 import processes
 import pytest
-from many_labels import NapkinXC, generated, write_generated
+from many_labels import NapkinXC, generated, with_lone_features_merged, write_generated
 from peers import FastText
 
 import fastlin
@@ -92,11 +92,18 @@ def test_a_million_rows(warm, report, tmp_path):
         assert largest.seconds <= 12 * tenth.seconds
         assert largest.megabytes <= 12 * tenth.megabytes
 
+
+@pytest.mark.slow
+def test_accuracy_on_a_million_rows(report, tmp_path):
     labels, texts = zip(*generated(10_000, 10**5, seed=2), strict=True)
     known_labels, known_texts = zip(*generated(10**6, 10**5, seed=1), strict=True)
-    peer = NapkinXC(tmp_path / "tree").fit(known_texts, known_labels)
-    models = {"fastlin": fastlin.load(tmp_path / "model"), "napkinXC": peer}
-    right = {who: accuracy(model.predict(texts), labels) for who, model in models.items()}
+    ours = fastlin.TextClassifier().fit(known_texts, known_labels).predict(texts)
+    peer = NapkinXC(tmp_path / "tree")
+    known, new = with_lone_features_merged(
+        peer.vectorizer.fit_transform(known_texts), peer.vectorizer.transform(texts)
+    )
+    theirs = peer.fit_matrix(known, known_labels).predict_matrix(new)
+    right = {"fastlin": accuracy(ours, labels), "napkinXC": accuracy(theirs, labels)}
     report("Many labels: accuracy on a million generated rows, %", [right])
     assert right["fastlin"] >= right["napkinXC"]
 
