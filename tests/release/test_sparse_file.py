@@ -8,7 +8,7 @@ import pytest
 
 import fastlin
 
-FOLDER = Path(__file__).parent / "sparse"
+FOLDER = Path(__file__).parent / "sparse_models"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 
 
