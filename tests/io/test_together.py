@@ -104,6 +104,14 @@ def test_the_first_bad_shard_is_told_and_those_before_it_are_finished(n_jobs):
     assert (summary.reused, summary.written) == (3, 2)
 
 
+@pytest.fixture
+def heeding_ctrl_c():
+    """A process that a shell started in the background ignores it."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
 def interrupt():
     signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
@@ -112,7 +120,7 @@ def interrupt():
 @pytest.mark.parametrize(
     ("mishap", "error"), [(lambda: 1 / 0, ZeroDivisionError), (interrupt, KeyboardInterrupt)]
 )
-def test_jobs_run_at_once_and_stop_after_an_error_or_ctrl_c(mishap, error):
+def test_jobs_run_at_once_and_stop_after_an_error_or_ctrl_c(mishap, error, heeding_ctrl_c):
     all_running = threading.Barrier(3, timeout=60)
     started, finished = [], []
 
