@@ -127,7 +127,7 @@ def _in_slots(pages: Array, slots: Slots) -> Array:
 
 
 def _read_pages(files: list[SpillFile], pages: Array, slots: Slots, mask: Array | None) -> Block:
-    """The rows of a page outside the slots come empty, so that the others keep their places."""
+    """Rows outside the slots or the mask come empty, so that the others keep their places."""
     needed = _in_slots(pages, slots)
     rows = pages["rows"].sum()
     indices, values = pooled(2 * pages["entries"][needed].sum(), np.uint32).reshape(2, -1)
@@ -146,7 +146,7 @@ def _read_pages(files: list[SpillFile], pages: Array, slots: Slots, mask: Array 
         at += size
     present = np.repeat(needed, pages["rows"])
     wanted = present if mask is None else present & mask
-    unpack_rows(words, words.view(np.uint8), present, wanted, block)
+    unpack_rows(words, words.view(np.uint8), present, wanted, slots.mask(), block)
     indptr = block.X.indptr
     return block._replace(X=Csr(indptr, indices[: indptr[-1]], block.X.values[: indptr[-1]]))
 

@@ -96,6 +96,13 @@ class Slots(NamedTuple):
     def hold(self, slots: Array) -> Array:
         return self.meet(slots, slots)
 
+    def mask(self) -> Array:
+        """For every slot, whether it is one of these."""
+        held = np.zeros(SLOTS, bool)
+        for run in self.runs:
+            held[run.start : run.stop] = True
+        return held
+
 
 @dataclass(frozen=True)
 class Sketch:

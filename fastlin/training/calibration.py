@@ -76,6 +76,10 @@ def _probability_error(held: HeldOut, layout: Layout) -> float:
     return float(held.weights @ np.einsum("ij,ij->i", errors, errors))
 
 
+def error_rate(held: HeldOut, layout: Layout) -> float:
+    return _mistakes(held, layout) / float(held.weights.sum())
+
+
 def _mistakes(held: HeldOut, layout: Layout) -> float:
     best = layout.by_class(held.scores).argmax(1)
     return float(held.weights @ ~held.truth[np.arange(len(best)), best])

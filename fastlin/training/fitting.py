@@ -9,6 +9,7 @@ from fastlin.features.vectors.vectors import Vectors
 from fastlin.options import TextOptions
 from fastlin.solvers import learners
 from fastlin.solvers.weights import Weights
+from fastlin.training import one_pass
 from fastlin.training.calibration import HeldOut, improves
 from fastlin.training.holdout import (
     held_out_splits,
@@ -18,6 +19,7 @@ from fastlin.training.holdout import (
     score_learned,
     splits_to_choose_by,
 )
+from fastlin.training.one_pass import OnePass
 from fastlin.training.problem import Problem, weighted
 from fastlin.training.state import Settings, TrainingSet, TrainingState
 from fastlin.training.stopping import FinalRule, RoughRule, Shortcuts, shortcuts
@@ -52,16 +54,22 @@ def fit_counts(
 ) -> TrainingState:
     """The learner's options are resolved. To `consume` the counts saves a copy, and spoils them."""
     options = settings.learner
-    state = TrainingState.starting(data, settings)
+    min_count = settings.text.min_count
+    if calibrated:
+        state, one_pass_may_do = one_pass.starting_state(data, settings)
+    else:
+        state, one_pass_may_do = TrainingState.starting(data, settings), False
     dataset = weighted(data.dataset, state, options, consume)
     problem = Problem.of(
         options, dataset, state, None if dev is None else weighted(dev, state, options)
     )
     if data.vectors and (trial := _try_vectors(problem, state, data.vectors, settings.text)):
         return _folded(_fit_on_all(trial))
+    if one_pass_may_do:
+        return _fit_from_one_pass(problem, state, min_count)
     if calibrated:
         splits = held_out_splits(dataset, rows_to_hold_out(state.layout))
-        return _fit_on_all(_try(problem, state, splits, settings.text.min_count))
+        return _fit_on_all(_try(problem, state, splits, min_count))
     problem.learn(dataset, state.weights)
     return state
 
@@ -79,6 +87,22 @@ def _try(problem: Problem, state: TrainingState, splits: Splits, min_count: int)
     return _Trial(problem, state, rough if learners.warm_starts(problem.options) else None, allowed)
 
 
+def _fit_from_one_pass(problem: Problem, state: TrainingState, min_count: int) -> TrainingState:
+    """If the held-out rows show that the pass was not enough, go on as any fit does."""
+    dataset = problem.dataset
+    [(held, rest)] = held_out_splits(dataset)
+    weights = _new_weights(state)
+    problem.learn(rest, weights, OnePass.tapered(rest))
+    held_out = score_held_out(held, weights.table, state, min_count)
+    if one_pass.was_enough(held_out, rest, weights, state):
+        problem.learn(dataset, weights, OnePass.finishing(held))
+        return _calibrated(replace(state, weights=weights, held_out=held_out), dataset)
+    allowed = shortcuts(problem.options, dataset, state)
+    problem.learn(rest, weights, RoughRule(shortcuts=allowed))
+    state = replace(state, held_out=score_held_out(held, weights.table, state, min_count))
+    return _fit_on_all(_Trial(problem, state, weights, allowed))
+
+
 def _new_weights(state: TrainingState) -> Weights:
     dimensions = 0 if state.projection is None else state.projection.dimensions
     return Weights.zeros(state.vocabulary.size + dimensions, state.layout)
@@ -93,8 +117,12 @@ def _fit_on_all(trial: _Trial) -> TrainingState:
     else:
         weights = _new_weights(state)
         problem.learn(dataset, weights)
+    return _calibrated(replace(state, weights=weights), dataset)
 
-    state = replace(state, weights=weights, seen=dataset.store.census.sketch)
+
+def _calibrated(state: TrainingState, dataset: Dataset) -> TrainingState:
+    """The state has learned from all of the dataset."""
+    state = replace(state, seen=dataset.store.census.sketch)
     if is_canned(dataset):
         return replace(state, calibration=state.calibrated_on(score_learned(dataset, state)))
     if state.held_out is None:

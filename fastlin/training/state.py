@@ -78,10 +78,12 @@ class TrainingState:
     unsketched_rows: int = 0  # Those that a model had learned from before it kept `seen`.
 
     @classmethod
-    def starting(cls, data: TrainingSet, settings: Settings) -> "TrainingState":
+    def starting(
+        cls, data: TrainingSet, settings: Settings, counted: Statistics | None = None
+    ) -> "TrainingState":
         """The first rows' classes, features and statistics, with nothing learned yet."""
         recipe = Recipe() if data.is_matrix else Recipe.of(*settings)
-        statistics = data.statistics(recipe)
+        statistics = counted or data.statistics(recipe)
         return cls(
             classes=data.classes,
             sizes=data.sizes,

@@ -46,7 +46,7 @@ class RoughRule(StoppingRule):
     warns: bool = False
 
     def next_pass(self, dataset: Dataset, passes_done: int, history: History) -> DualPass:
-        gap = self.gap if passes_done + 1 >= _ROUGH_PASSES else None
+        gap = self.gap if len(history) + 1 >= _ROUGH_PASSES else None
         support_only = self.shortcuts.rows_are_easy(history)
         return DualPass(dataset, gap, support_only, self.shortcuts.damping(history))
 
@@ -65,12 +65,16 @@ class FinalRule(StoppingRule):
         return DualPass(dataset, self.gap, damping=damping)
 
 
+def has_very_many_rows(dataset: Dataset) -> bool:
+    return dataset.count >= 4 * _SAMPLE
+
+
 def shortcuts(options: LearnerOptions, dataset: Dataset, state: TrainingState) -> Shortcuts:
     if getattr(options, "tol", None) is not None or getattr(options, "max_iter", None):
         return Shortcuts()
     if state.layout.multilabel or isinstance(options, RidgeOptions):
         return Shortcuts()  # Mistakes tell too little.
-    if dataset.count < 4 * _SAMPLE:
+    if not has_very_many_rows(dataset):
         return Shortcuts()
     if state.statistics is not None and state.statistics.classes:
         class_rows = state.statistics.class_rows

@@ -99,8 +99,13 @@ def _merge(planes: Array, three: int, four: int, indices: Array, values: Array) 
 
 
 @kernel
-def unpack_rows(words: Array, data: Array, present: Array, wanted: Array, block: Block) -> None:
-    """Fill the block, given the records of its `present` rows. Only the `wanted` get entries."""
+def unpack_rows(
+    words: Array, data: Array, present: Array, wanted: Array, wanted_slots: Array, block: Block
+) -> None:
+    """Fill the block, given the records of its `present` rows.
+
+    A row gets its entries if it is `wanted`, and so is its slot: the top half of its fingerprint.
+    """
     at = i64(0)
     for row in range(len(present)):
         block.X.indptr[row + 1] = block.X.indptr[row]
@@ -115,7 +120,7 @@ def unpack_rows(words: Array, data: Array, present: Array, wanted: Array, block:
         block.label_ptr[row + 1] += count
         copy(block.labels, block.label_ptr[row], words[at + HEAD : start])
         at = start + _body_words(size, three, four)
-        if not wanted[row]:
+        if not (wanted[row] and wanted_slots[block.fingerprints[row] >> 16]):
             continue
         block.X.indptr[row + 1] += size
         indices, values = entries(block.X, row)
