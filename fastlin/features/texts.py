@@ -15,7 +15,8 @@ from fastlin.kernels.text.strings import join_texts, locate_strings, measure_str
 
 MAX_TEXT_BYTES = 2**28
 _CHUNK_COST = 1_400_000  # Bytes in a chunk: a few milliseconds of work.
-_LONE_CHUNK_COST = 2**23  # For a lone thread, which has no work to share out.
+LONE_CHUNK_COST = 2**23  # For a lone thread, which has no work to share out.
+FILE_CHUNK_COST = 2_800_000  # For training on files, where more Python follows each chunk.
 _ROW_COST = 350  # What a row costs beside its bytes.
 _INLINE_BYTES = 12  # An Arrow string view holds a text up to this size itself.
 
@@ -206,10 +207,10 @@ def check_column(texts: Any) -> None:
         raise TypeError(f"expected a list or a column of texts, not {kind}")
 
 
-def chunks(texts: Any, batch: int = 2**62, lone: bool = False) -> Iterator[Chunk]:
+def chunks(texts: Any, batch: int = 2**62, cost: int | None = None) -> Iterator[Chunk]:
     """Cut a list, any iterable or a column into chunks. Arrow's strings are not copied.
 
-    No chunk crosses a multiple of `batch` rows. A `lone` thread gets longer runs of Arrow's.
+    No chunk crosses a multiple of `batch` rows. Arrow's chunks may be given another `cost`.
     """
     check_column(texts)
     if type(texts).__module__.startswith("pandas"):
@@ -219,7 +220,7 @@ def chunks(texts: Any, batch: int = 2**62, lone: bool = False) -> Iterator[Chunk
     elif type(texts).__module__.startswith("polars") and texts.dtype.is_object():
         texts = texts.to_list()  # As Arrow, these would be addresses.
     if hasattr(texts, "__arrow_c_stream__") or hasattr(texts, "__arrow_c_array__"):
-        return _arrow_chunks(texts, batch, _LONE_CHUNK_COST if lone else _CHUNK_COST)
+        return _arrow_chunks(texts, batch, cost or _CHUNK_COST)
     return _string_chunks(texts, batch)
 
 

@@ -19,7 +19,7 @@ from fastlin.dataset.spill import Collector, Piece, memory_budget
 from fastlin.dataset.targets import Moments, as_labels, check_targets
 from fastlin.features.hashing import Workspace
 from fastlin.features.numbering import numbered, numbered_texts
-from fastlin.features.texts import Chunk, check_column, chunks
+from fastlin.features.texts import FILE_CHUNK_COST, Chunk, check_column, chunks
 from fastlin.features.vectors.vectors import Vectors
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.io.corpus import Batch, Corpus, batches, disk_size
@@ -212,7 +212,8 @@ class DatasetBuilder:
             pieces = self._numbered_matrices(self._checked_matrices(inputs, collector), collector)
         else:
             self.vocabulary = Vocabulary(self.options.n_features)
-            pieces = self._numbered_texts(chain.from_iterable(map(chunks, inputs)))
+            texts = (chunk for batch in inputs for chunk in chunks(batch, cost=FILE_CHUNK_COST))
+            pieces = self._numbered_texts(texts)
         collector.add_rows(self._checked_pieces(pieces, collector))
 
     def _after_their_labels(

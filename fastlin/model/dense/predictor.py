@@ -9,7 +9,7 @@ import numpy as np
 
 from fastlin.dataset.matrices import csr_or_dense, matrix_slices, within_buckets
 from fastlin.features.hashing import Workspace, hash_long_texts, is_long, most_entries, settings
-from fastlin.features.texts import Chunk, chunks
+from fastlin.features.texts import LONE_CHUNK_COST, Chunk, chunks
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.scoring.dense import Tables, score_counts, score_texts
 from fastlin.kernels.scoring.dense_short import OneDenseText, answer_one
@@ -166,7 +166,8 @@ class DensePredictor:
             parts = [data] if isinstance(data, Csr) else matrix_slices(csr_or_dense(data))
             results = imap(lambda X: finish(self._score_counts(X)), parts, self.n_jobs)
         else:
-            texts = chunks(data, max(1, _CHUNK_SCORES // self.layout.width), lone=self.n_jobs == 1)
+            rows = max(1, _CHUNK_SCORES // self.layout.width)
+            texts = chunks(data, rows, LONE_CHUNK_COST if self.n_jobs == 1 else None)
             results = imap(lambda chunk: finish(self._score_texts(chunk)), texts, self.n_jobs)
         return list(results) or [finish(self._empty_scores(0))]
 
