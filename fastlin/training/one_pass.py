@@ -1,7 +1,7 @@
 """Very many rows whose features keep coming back need only one pass, and a sample to weigh them.
 
-A second pass serves rare features, which get all their weight from a few rows. docs/solvers.md gives
-the reasons for the numbers.
+A second pass serves rare features, which get all their weight from a few rows. The reasons for the
+numbers are in docs/solvers.md.
 """
 
 import math
