@@ -20,6 +20,7 @@ from fastlin.threads import each, thread_count
 T = TypeVar("T", bound=tuple[Any, ...])
 
 _RUN = 2**22  # Vector operations in one kernel call, so that Ctrl-C never waits long.
+_LEAST_COPY = 2**20  # Weights. Fewer save no time, beside that of starting the threads.
 
 
 class _Draw(IntEnum):
@@ -158,14 +159,15 @@ class Dataset:
         """As an `n_jobs`. Each sweep of a disk or a cluster takes threads and memory of its own."""
         return self.n_jobs if self.in_memory else 1
 
-    def replicas_for(self, weights: int) -> int:
-        """How many threads should share a sweep, each with its own copy of so many weights.
+    @property
+    def entries(self) -> int:
+        """Of all the store's rows, or 0 if they aren't on one machine."""
+        return self.store.entries if isinstance(self.store, InMemory | OnDisk) else 0
 
-        Two, where a sweep takes far longer than averaging, and the second core isn't reading. The
-        data decides and not `n_jobs`, so that the result is the same on any machine.
-        """
-        entries = len(self.store.block.X.indices) if isinstance(self.store, InMemory) else 0
-        return 2 if entries > 4 * max(weights, 2**20) else 1
+    def repays_a_copy(self, weights: int) -> bool:
+        """Whether a sweep takes far longer than copying so many weights, and leaves room to."""
+        has_room = not isinstance(self.store, OnDisk) or 4 * weights <= self.store.room_bytes
+        return has_room and self.entries > 4 * max(weights, _LEAST_COPY)
 
     # Splitting. Copies of a row always stay together.
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastlin.dataset.blocks import pointers
+from fastlin.dataset.blocks import bytes_held, pointers
 from fastlin.dataset.splitting import Census, Slots, fingerprint_slots
 from fastlin.dataset.store import BlockTransform, DualStore, Loaded
 from fastlin.io.arrays import pooled
@@ -178,6 +178,14 @@ class OnDisk(NamedTuple):
     @property
     def rows(self) -> int:
         return self.census.rows(Slots())
+
+    @property
+    def entries(self) -> int:
+        return sum(int(pages["entries"].sum()) for pages in self.blocks)
+
+    @property
+    def room_bytes(self) -> int:
+        return bytes_held(self.entries, self.rows, 0) * self.room // len(self.blocks)
 
     def keys(self, slots: Slots) -> list[int]:
         return [key for key, pages in enumerate(self.blocks) if _in_slots(pages, slots).any()]

@@ -75,6 +75,10 @@ class InMemory(NamedTuple):
         return len(self.block.weights)
 
     @property
+    def entries(self) -> int:
+        return len(self.block.X.indices)
+
+    @property
     def census(self) -> Census:
         return self.row_slots.census
 

@@ -11,16 +11,13 @@ duals exactly, and adds their change to `W`. For the squared hinge (Hsieh et al.
 
 The hinge's step is that of Keerthi et al. (2008). Both are `dual_step` in kernels/learning/losses.
 `W0` is zero in a fit. Under `partial_fit` it is what earlier batches left, so each batch moves the
-weights as little as its loss allows. Threads and workers each change a replica of `W`, and these
-are averaged after the pass (CoCoA+, Ma et al. 2015). With `deterministic=False`, any number of
-threads change `W` itself, with no lock (PASSCoDe-Wild, Hsieh et al. 2015).
+weights as little as its loss allows. A cluster's workers each change a replica of `W`, as threads
+may in `sharing.py`.
 
 A pass may be damped, so that each row takes only a share of its step. That still improves the dual.
 """
 
 from dataclasses import dataclass
-from functools import partial
-from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +27,7 @@ from fastlin.dataset.store import DualStore
 from fastlin.kernels.learning.passes import (
     DUAL_TERM,
     LOSS,
+    MISTAKES,
     ROWS,
     VIOLATION,
     Damping,
@@ -37,12 +35,13 @@ from fastlin.kernels.learning.passes import (
     dual_pass,
 )
 from fastlin.kernels.numbers import Array
-from fastlin.kernels.sparse import Block, blend
+from fastlin.kernels.sparse import Block
 from fastlin.model.layout import Layout
 from fastlin.solvers.scratch import merge_tallies, new_row, new_tally
+from fastlin.solvers.sharing import Share, Sharing, count_mistakes
 from fastlin.solvers.task import Task
 from fastlin.solvers.weights import SolverState, copy_table
-from fastlin.threads import imap, thread_count
+from fastlin.threads import imap
 
 BIAS = 0.2  # The constant feature whose weight is the intercept, as with LIBLINEAR's -B.
 _FLOAT32_TOL = 1e-4  # A smaller `tol` needs float64 weights.
@@ -57,20 +56,12 @@ class _Tables(NamedTuple):
     weights: Array
 
 
-class _Sharing(NamedTuple):
-    """How threads share a sweep. With fewer replicas than threads at work, they race."""
-
-    threads: int = 1  # On each block.
-    replicas: int = 1
-    blocks_in_turn: bool = True
-
-
 class _Plan(NamedTuple):
     """What one sweep does."""
 
     problem: DualProblem
     layout: Layout
-    sharing: _Sharing
+    sharing: Sharing
     shuffle: int | None
     support_only: bool
     damping: Damping
@@ -85,12 +76,13 @@ def solve(task: Task) -> None:
     duals = state.duals if isinstance(state, DualState) else dataset.dual_store()
 
     follows_rule = options.tol is None and options.max_iter is None
-    sharing = _sharing(task, weights, follows_rule)
+    sharing = Sharing.of(task, follows_rule)
     problem = DualProblem(
         loss=task.loss,
         cost=float(options.C),
         bias_squared=BIAS**2 if options.fit_intercept else 0.0,
         replicas=float(sharing.replicas * dataset.replicas),
+        band=sharing.band,
     )
 
     first_violation = 0.0
@@ -115,48 +107,42 @@ def solve(task: Task) -> None:
     task.finish(weights, None if task.partial else DualState(duals))
 
 
-def _sharing(task: Task, weights: Array, follows_rule: bool) -> _Sharing:
-    options, dataset = task.options, task.dataset
-    if not options.shuffle:
-        return _Sharing()
-    if not options.deterministic and dataset.on_one_machine:
-        threads = thread_count(dataset.n_jobs) if dataset.in_memory else 1
-        return _Sharing(threads, blocks_in_turn=False)
-    replicas = dataset.replicas_for(weights.size) if follows_rule else 1
-    return _Sharing(replicas, replicas)
-
-
 def _sweep(dataset: Dataset, tables: _Tables, store: DualStore, plan: _Plan) -> Array:
-    """One pass. Each thread takes a part of every run of rows."""
-    weights = tables.weights
-    threads, replica_count, blocks_in_turn = plan.sharing
-    replicas = [weights, *(copy_table(weights) for _ in range(1, replica_count))]
+    """One pass. Each thread takes its share of every run of rows."""
+    sharing, dtype = plan.sharing, tables.weights.dtype
     blocks = dataset.block_count
     tallies = [new_tally()]
 
-    def learn(block: Block, duals: Array, damping: Damping, job: tuple[Array, Array]) -> Array:
-        rows, replica = job
-        row = new_row(plan.layout, weights.dtype)
-        tally = new_tally()
-        dual_pass(plan.problem, block, rows, replica, duals, damping, row, tally)
+    def learn_run(block: Block, run: Array, duals: Array, damping: Damping) -> Array:
+        parts = np.array_split(run, sharing.parts)
+
+        def learn(share: Share) -> tuple[Array, Array]:
+            rows = parts[share.part]
+            row = new_row(share.group.layout, dtype, share.group.first)
+            tally = new_tally()
+            verdicts = np.empty((len(rows) if sharing.splits_classes else 0, 2), dtype)
+            dual_pass(plan.problem, block, rows, share.table, duals, damping, row, tally, verdicts)
+            return tally, verdicts
+
+        own_tallies, verdicts = zip(*imap(learn, shares, dataset.n_jobs), strict=True)
+        tally = merge_tallies(own_tallies)
+        if sharing.splits_classes:
+            tally[MISTAKES] = count_mistakes(verdicts)
         return tally
 
     def learn_block(number: int, selection: Selection) -> None:
         block = selection.block
         if (duals := store.get(selection.key)) is None:
-            duals = np.zeros((len(block.weights), plan.layout.loss_width), weights.dtype)
-        block_damping = plan.damping.part(number / blocks, (number + 1) / blocks)
+            duals = np.zeros((len(block.weights), plan.layout.loss_width), dtype)
+        damping = plan.damping.part(number / blocks, (number + 1) / blocks)
         start = 0.0
-        for run in selection.runs(plan.layout.width, threads=threads):
+        for run in selection.runs(plan.layout.width, threads=sharing.parts):
             stop = start + len(run) / len(selection.order)
-            work = partial(learn, block, duals, block_damping.part(start, stop))
-            jobs = zip(np.array_split(run, threads), cycle(replicas))
-            tallies.extend(imap(work, jobs, dataset.n_jobs))
+            tallies.append(learn_run(block, run, duals, damping.part(start, stop)))
             start = stop
         store[selection.key] = duals
 
     support = store if plan.support_only else None
-    dataset.visit(learn_block, plan.shuffle, support, in_turn=blocks_in_turn)
-    for count, other in enumerate(replicas[1:], 2):  # Their running mean.
-        blend(weights.reshape(-1), 1 - 1 / count, other.reshape(-1), 1 / count)
+    with sharing.shares(tables.weights, dataset.n_jobs) as shares:
+        dataset.visit(learn_block, plan.shuffle, support, in_turn=sharing.blocks_in_turn)
     return merge_tallies(tallies)

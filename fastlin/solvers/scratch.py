@@ -13,10 +13,10 @@ from fastlin.model.layout import Layout
 _MARGIN = 32  # Spare items, which keep each thread's arrays on cache lines of their own.
 
 
-def new_row(layout: Layout, dtype: Any) -> Row:
+def new_row(layout: Layout, dtype: Any, first_class: int = 0) -> Row:
     room = aligned(np.zeros, (3, layout.loss_width + 2 * _MARGIN), dtype)
     z, truth, gradient = room[:, _MARGIN:-_MARGIN]
-    return Row(z, truth, gradient, layout.classes)
+    return Row(z, truth, gradient, layout.classes, first_class)
 
 
 def new_tally() -> Array:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.learning.losses import NEVER
 from fastlin.kernels.learning.rules import SCALE
-from fastlin.kernels.numbers import Array
+from fastlin.kernels.numbers import Array, u64
 from fastlin.kernels.simd.vectors import greatest, least, like
 from fastlin.kernels.sparse import (
     Block,
@@ -35,6 +35,7 @@ class Row(NamedTuple):
     truth: Array
     gradient: Array
     classes: int
+    first_class: int  # If these are only some of the classes.
 
 
 class Schedule(NamedTuple):
@@ -57,6 +58,9 @@ class DualProblem(NamedTuple):
     cost: float  # C
     bias_squared: float  # The intercept is the weight of a constant feature. 0 leaves it as it is.
     replicas: float  # Tables that will be averaged. Each change counts this many times.
+    # Classes that take their step together. A loop's instructions, and so its rounding, depend on
+    # its length. So classes take the same steps in any group that is made of whole bands.
+    band: int
 
 
 class Damping(NamedTuple):
@@ -94,7 +98,9 @@ def _forward(
     for k in range(len(z)):
         truth[k] = 0
     for j in range(block.label_ptr[i], block.label_ptr[i + 1]):
-        truth[block.labels[j]] = 1
+        place = u64(block.labels[j] - row.first_class)
+        if place < u64(len(truth)):
+            truth[place] = 1
     if table.shape[1] == 1:
         right = truth[int(z[1] > 0)]
         z[0], truth[0] = (NEVER, 0.0) if loss.one_vs_rest else (0.0, 1.0 - truth[1])
@@ -143,6 +149,24 @@ def settle(rule: Any) -> None:
     rule.settle()
 
 
+@inline
+def _step_duals(
+    problem: DualProblem, row: Row, duals: Array, q_ii: Any, limit: Any, share: Any, tally: Array
+) -> None:
+    """Take a share of the exact step, and leave the change in `row.gradient`."""
+    loss, band = problem.loss, problem.band
+    size = len(row.z)
+    for start in range(0, size, band):
+        some = slice(start, least(start + band, size))
+        own, change = duals[some], row.gradient[some]
+        violation, gap = loss.dual_step(row.z[some], row.truth[some], own, q_ii, limit, change)
+        tally[VIOLATION] = greatest(tally[VIOLATION], violation)
+        tally[DUAL_TERM] += gap
+        for k in range(len(change)):
+            change[k] *= share
+            own[k] += change[k]
+
+
 @kernel
 def dual_pass(
     problem: DualProblem,
@@ -153,15 +177,23 @@ def dual_pass(
     damping: Damping,
     row: Row,
     tally: Array,
+    verdicts: Array,
 ) -> None:
-    """Solve for each row's duals in turn."""
-    loss, cost, bias_squared, replicas = problem
+    """Solve for each row's duals in turn.
+
+    Unless `verdicts` is empty, it gets each row's best score, and 1 if that class is right.
+    """
+    loss, cost, bias_squared, replicas, _ = problem
     # Two rival duals share the one column, so each moves its score half as far.
     sharing = 0.5 if table.shape[1] == 1 and not loss.one_vs_rest else 1.0
     for position in range(len(order)):
         i = order[position]
         prefetch_rows(block, order, position + 1)  # The next row's indices are needed early.
         _forward(loss, block, i, table, 1.0, row, tally)
+        if len(verdicts):
+            best = argmax(row.z)
+            verdicts[position, 0] = row.z[best]
+            verdicts[position, 1] = row.truth[best]
         if block.weights[i] == 0:
             continue
         indices, values = entries(block.X, i)
@@ -171,14 +203,10 @@ def dual_pass(
         q_ii = like(table, greatest(sharing * replicas * (length + bias_squared), 1e-30))
         if length + bias_squared == 0:
             q_ii = like(table, 1)  # The row moves no weight; any step settles its duals.
-        change, limit = row.gradient, like(table, cost * block.weights[i])
-        violation, gap = loss.dual_step(row.z, row.truth, duals[i], q_ii, limit, change)
-        tally[VIOLATION] = greatest(tally[VIOLATION], violation)
-        tally[DUAL_TERM] += gap
+        limit = like(table, cost * block.weights[i])
         share = like(table, damping.first + (damping.last - damping.first) * position / len(order))
-        for k in range(len(change)):
-            change[k] *= share
-            duals[i, k] += change[k]
+        _step_duals(problem, row, duals[i, row.first_class :], q_ii, limit, share, tally)
+        change = row.gradient
         coming = block.X.indices[coming_start(block.X, order, position, len(indices)) :]
         add_row_and_prefetch(indices, values, change[_own(table)], replicas, table, coming)
         add_intercept(change[_own(table)], replicas * bias_squared, table)
