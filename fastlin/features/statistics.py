@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from queue import LifoQueue
+from typing import Any
 
 import numpy as np
 
@@ -64,16 +65,16 @@ class _Sums:
 
 
 def add_up(
-    dataset: Dataset, features: int, classes: int, overall: bool, weighted: bool
+    dataset: Dataset, features: int, classes: int, overall: bool, dtype: type[np.number[Any]]
 ) -> tuple[Array, Array, Array]:
     """For each class, and then `overall`: each feature's total, the rows, and their entries.
 
-    A row counts once, for each feature that it holds; or by its weight and values if `weighted`.
-    Rows of no weight never count.
+    A row counts once, for each feature that it holds; or by its weight and values, if the `dtype`
+    is float64. Rows of no weight never count.
     """
     groups = classes + 1 if overall else classes
-    count_type = np.uint32 if dataset.count < 2**32 else np.uint64
-    totals = np.zeros((groups, features), np.float64 if weighted else count_type)
+    weighted = dtype is np.float64
+    totals = np.zeros((groups, features), dtype)
     sizes, entries = np.zeros((2, groups))
     # Counts come out the same in any order, so with few groups, threads add to copies of theirs.
     copies = 1 if weighted else -(-thread_count(dataset.n_jobs) // groups)
@@ -124,11 +125,16 @@ class Statistics:
     class_frequency: Array  # classes x features
 
     @classmethod
-    def of(cls, dataset: Dataset, features: int, classes: int, multilabel: bool) -> "Statistics":
+    def of(
+        cls, dataset: Dataset, features: int, classes: int, multilabel: bool, final: bool = False
+    ) -> "Statistics":
+        """No rows will be added to `final` ones, so the classes' counts may take less memory."""
+        wide = np.uint32 if dataset.count < 2**32 else np.uint64
+        narrow = np.uint16 if final and classes and dataset.count < 2**16 else wide
         overall = multilabel or not classes  # Otherwise the classes add up to all the rows.
-        totals, sizes, entries = dataset.total(add_up, features, classes, overall, False)
+        totals, sizes, entries = dataset.total(add_up, features, classes, overall, narrow)
         totals[:, 0] = 0
-        frequency = totals[-1] if overall else totals.sum(0, dtype=totals.dtype)
+        frequency = totals[-1].astype(wide, copy=False) if overall else totals.sum(0, dtype=wide)
         rows = sizes[-1] if overall else sizes.sum()
         return cls(int(rows), frequency, sizes[:classes], entries[:classes], totals[:classes])
 
@@ -206,7 +212,7 @@ class Statistics:
             counts = self.class_frequency[:, part]
             for k in np.flatnonzero(shares):
                 kernels.add_divergence(counts[k], shares[k], scale[part])
-            total = counts.sum(0, dtype=counts.dtype)
+            total = counts.sum(0, dtype=self.frequency.dtype)
             kernels.class_scale(self.frequency[part], total, int(self.rows), scale[part])
 
         each(work, range(0, len(scale), _SLICE), n_jobs)

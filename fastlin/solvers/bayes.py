@@ -53,7 +53,7 @@ def count_columns(layout: Layout) -> int:
 
 def _count(dataset: Dataset, weights: Weights) -> Array:
     classes, multilabel = weights.layout
-    counts, sizes, _ = dataset.total(add_up, len(weights.table), classes, multilabel, True)
+    counts, sizes, _ = dataset.total(add_up, len(weights.table), classes, multilabel, np.float64)
     counts[:, 0] = sizes
     return counts.T
 

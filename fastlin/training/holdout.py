@@ -147,7 +147,8 @@ def _leave_out(
 ) -> Statistics:
     """The other rows' statistics of the `features` of a block that has its own numbers for them."""
     dataset = Dataset.of(InMemory.of(block), seed=0, n_jobs=1)
-    own = Statistics.of(dataset, len(features), statistics.classes, multilabel)
+    is_narrow = statistics.class_frequency.dtype == np.uint16  # The result takes `own`'s memory.
+    own = Statistics.of(dataset, len(features), statistics.classes, multilabel, final=is_narrow)
     return statistics.without(own, features)
 
 

@@ -27,7 +27,8 @@ _ENOUGH_HELD_OUT = 200  # Rows, to replace a calibration that more rows had made
 
 
 def learn_first_batch(data: TrainingSet, settings: Settings, calibrated: bool) -> TrainingState:
-    return _learn(data.dataset, TrainingState.starting(data, settings), settings, calibrated)
+    state = TrainingState.starting(data, settings, final=False)
+    return _learn(data.dataset, state, settings, calibrated)
 
 
 def learn_batch(

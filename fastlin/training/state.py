@@ -48,11 +48,11 @@ class TrainingSet:
     def layout(self) -> Layout:
         return Layout(len(self.classes), self.multilabel)
 
-    def statistics(self, recipe: Recipe) -> Statistics | None:
+    def statistics(self, recipe: Recipe, final: bool = False) -> Statistics | None:
         if self.is_matrix:
             return None
         classes = len(self.classes) if recipe.by_class else 0
-        return Statistics.of(self.dataset, self.vocabulary.size, classes, self.multilabel)
+        return Statistics.of(self.dataset, self.vocabulary.size, classes, self.multilabel, final)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,11 +79,18 @@ class TrainingState:
 
     @classmethod
     def starting(
-        cls, data: TrainingSet, settings: Settings, counted: Statistics | None = None
+        cls,
+        data: TrainingSet,
+        settings: Settings,
+        counted: Statistics | None = None,
+        final: bool = True,
     ) -> "TrainingState":
-        """The first rows' classes, features and statistics, with nothing learned yet."""
+        """The first rows' classes, features and statistics, with nothing learned yet.
+
+        The statistics may have been `counted` already. If not `final`, more rows may follow.
+        """
         recipe = Recipe() if data.is_matrix else Recipe.of(*settings)
-        statistics = counted or data.statistics(recipe)
+        statistics = counted or data.statistics(recipe, final)
         return cls(
             classes=data.classes,
             sizes=data.sizes,

@@ -89,3 +89,14 @@ def test_held_out_rows_are_scored_by_the_statistics_of_the_other_rows(seed):
     known = (X[:15] > 0)[:, others.frequency > 0].sum(1) / (X[:15] > 0).sum(1)
     np.testing.assert_allclose(held.familiarity, np.maximum(known - 0.1, 0) / 0.9, rtol=1e-5)
     np.testing.assert_equal(vars(counted), vars(statistics(X, y)))
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+@pytest.mark.parametrize("rows", [2**16 - 1, 2**16])
+def test_final_counts_are_narrow_only_while_they_fit(rows, multilabel):
+    dataset = dataset_of(np.tile([0, 1], (rows, 1)), np.zeros(rows, int))
+    final, growing = (Statistics.of(dataset, 2, 2, multilabel, it) for it in (True, False))
+    assert final.class_frequency.itemsize == (2 if rows < 2**16 else 4)
+    assert final.class_frequency.tolist() == [[0, rows], [0, 0]]
+    np.testing.assert_equal(final.scale("class", 1), growing.scale("class", 1))
+    assert (growing + growing).class_frequency[0, 1] == 2 * rows
