@@ -132,9 +132,8 @@ def test_character_ngrams_stay_within_memory(threads, data, warm, report, tmp_pa
 
 
 def test_wordnet_from_disk(corpus, data, warm, report, tmp_path):
-    peak = train(
-        data / "wordnet" / "train.tsv.gz", tmp_path / "model", "--memory", "32MB"
-    ).megabytes
+    rows = data / "wordnet" / "train.tsv.gz"
+    peak = train(rows, tmp_path / "model", "--memory", "32MB").megabytes
     texts, labels = corpus("wordnet", "test")
     right = accuracy(fastlin.load(tmp_path / "model").predict(texts), labels)
     report("Peak MB under `--memory`", [{"job": "wordnet", "peak": peak, "accuracy, %": right}])

@@ -9,10 +9,9 @@ import numpy as np
 
 from fastlin.dataset.blocks import CsrBuilder, bytes_held, join, take
 from fastlin.dataset.dataset import Dataset, Selection
+from fastlin.io.arrays import scattered
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
-
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Its fraction, in 64 bits.
 
 
 class Part(NamedTuple):
@@ -80,6 +79,6 @@ def _gathered(fold: Dataset, turn: int, turns: int) -> Part:
 def _of_turn(selection: Selection, turn: int, turns: int) -> Selection:
     _, block, order, _ = selection
     # Plain row numbers would fall in step with classes that take turns in the input.
-    scattered = block.numbers[order].astype(np.uint64) * _GOLDEN_RATIO >> np.uint64(32)
-    wanted = (block.weights[order] > 0) & (scattered % turns == turn)
+    their_turns = scattered(block.numbers[order], bits=32) % turns
+    wanted = (block.weights[order] > 0) & (their_turns == turn)
     return selection._replace(order=order[wanted])

@@ -24,6 +24,11 @@ def pooled(size: int, dtype: type[Any]) -> NDArray[Any]:
     return np.frombuffer(pa.allocate_buffer(size * np.dtype(dtype).itemsize), dtype)
 
 
+def scattered(numbers: NDArray[Any], bits: int) -> NDArray[np.uint64]:
+    """Row numbers as multiples of the golden ratio, which spread evenly over so many bits."""
+    return numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits)
+
+
 def search(
     data: bytes | pa.Buffer, test: Callable[[NDArray[np.uint8]], Mask], step: int = 1
 ) -> Ints:

@@ -115,6 +115,7 @@ class DatasetBuilder:
         self.vectors = vectors
         self._nonnegative = nonnegative
         self._in_order = in_order
+        self._threads = _reading_threads(options)
         self.vocabulary = Vocabulary(1)
         self.classes = Classes()
         self.sizes = ClassSizes.empty()
@@ -167,8 +168,9 @@ class DatasetBuilder:
         size = disk_size(examples.data)
         forecast_size = None if self._in_order else size  # Spilling early would shuffle the rows.
         with progress.reading("Reading", size) as on_batch:
-            n_jobs = _reading_threads(self.options)
-            found = batches(examples.data, labelled=True, numeric=self.numeric, n_jobs=n_jobs)
+            found = batches(
+                examples.data, labelled=True, numeric=self.numeric, n_jobs=self._threads
+            )
             self.add_batches(found, collector, on_batch, forecast_size)
         # The reading's buffers make way for the weights.
         Workspace.free_idle()
@@ -265,7 +267,7 @@ class DatasetBuilder:
             yield X
 
     def _numbered_texts(self, texts: Iterable[Chunk]) -> Iterator[Piece]:
-        options = replace(self.options, n_jobs=_reading_threads(self.options))
+        options = replace(self.options, n_jobs=self._threads)
         return numbered_texts(texts, options, self.vocabulary, self.salt)
 
     def _numbered_matrices(self, matrices: Iterable[Csr], collector: Collector) -> Iterator[Piece]:

@@ -42,7 +42,7 @@ def test_steps_grow_to_what_the_rows_allow(path, monkeypatch):
     monkeypatch.setattr(row_groups, "_halved", lambda part, size, coded: [(part, size)])
     pq.write_table(pa.table({"text": [LONG] * 100}), path)
     with pq.ParquetFile(path) as file:
-        steps = [len(part.sized[0]) for part in row_groups._parts(file, None)]
+        steps = [len(part.rows) for part in row_groups._parts(file, None)]
     assert steps == [1, 8, *[9] * 10, 1]
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlin.io.arrays import scattered
 from fastlin.io.filesystems.base import Status
 
 Floats = NDArray[np.float64]
@@ -19,12 +20,11 @@ Floats = NDArray[np.float64]
 _RUN = 2**20  # Rows that are sorted at once.
 _RUN_POINTS = 2**10
 _MOST_POINTS = 2**18  # Of many runs together.
-_GOLDEN = 0x9E3779B97F4A7C15  # Its multiples spread evenly over 64 bits.
 
 
 def _tiebreaks(job: int, first_row: int, rows: int) -> Floats:
     places = np.arange(first_row, first_row + rows, dtype=np.uint64) + np.uint64(job << 40)
-    return (places * np.uint64(_GOLDEN) >> np.uint64(11)).astype(float)
+    return scattered(places, bits=53).astype(float)
 
 
 class Cutoff(NamedTuple):

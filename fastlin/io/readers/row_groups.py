@@ -14,25 +14,23 @@ _GROWTH = 8
 _CELL_BYTES = 32  # More than a cell's offsets and flags take.
 _UNVIEWED = {pa.string_view().id: pa.large_string(), pa.binary_view().id: pa.large_binary()}
 
-Sized = tuple[pa.RecordBatch, int]
-
 
 class _Part(NamedTuple):
-    group: int
-    has_dictionaries: bool
-    sized: Sized
+    rows: pa.RecordBatch
+    size: int  # In memory.
+    # It starts a row group with dictionaries. Joined to the last one's, they might have more values
+    # than their indices can count.
+    starts_a_table: bool = False
 
 
 def tables(file: pq.ParquetFile, columns: list[str] | None, name: str) -> Iterator[pa.Table]:
     """A file with no rows gives one empty table."""
     held: list[pa.RecordBatch] = []
-    held_bytes = rows = held_group = 0
-    for group, has_dictionaries, (part, size) in _parts(file, columns):
-        # The dictionaries of two row groups may have more values than their indices can count.
-        if held and has_dictionaries and group != held_group:
+    held_bytes = rows = 0
+    for part, size, starts_a_table in _parts(file, columns):
+        if held and starts_a_table:
             yield _joined(held)
             held, held_bytes = [], 0
-        held_group = group
         if len(part) == 1 and size > MAX_ROW_BYTES + _CELL_BYTES * part.num_columns:
             raise ValueError(f"{name}, row {rows + 1}: {TOO_LONG}; split it")
         held.append(part)
@@ -74,6 +72,7 @@ def _parts(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[_Part]:
     for group in range(file.num_row_groups):
         metadata = file.metadata.row_group(group)
         max_step = min(_STEP_ROWS, _rows_per_piece(metadata.num_rows, metadata.total_byte_size))
+        is_first = True
         for part in file.iter_batches(min(step, max_step), [group], columns, use_threads=False):
             if schema is None:
                 schema = _unviewed(part.schema)
@@ -84,17 +83,18 @@ def _parts(file: pq.ParquetFile, columns: list[str] | None) -> Iterator[_Part]:
             size = _size(part, has_dictionaries)
             step = min(max_step, _GROWTH * step, _rows_per_piece(len(part), size))
             file.reader.set_batch_size(step)
-            for sized in _halved(part, size, has_dictionaries):
-                yield _Part(group, has_dictionaries, sized)
+            for half in _halved(part, size, has_dictionaries):
+                yield half._replace(starts_a_table=is_first and has_dictionaries)
+                is_first = False
 
 
 def _rows_per_piece(rows: int, size: int) -> int:
     return max(1, PIECE_BYTES * rows // max(size, 1))
 
 
-def _halved(part: pa.RecordBatch, size: int, has_dictionaries: bool) -> Iterator[Sized]:
+def _halved(part: pa.RecordBatch, size: int, has_dictionaries: bool) -> Iterator[_Part]:
     if len(part) <= 1 or size <= 2 * PIECE_BYTES:
-        yield part, size
+        yield _Part(part, size)
         return
     for half in part[: len(part) // 2], part[len(part) // 2 :]:
         yield from _halved(half, _size(half, has_dictionaries), has_dictionaries)
