@@ -39,7 +39,7 @@ def test_a_long_text_that_is_stored_once_comes_in_small_batches(path, column):
 
 
 def test_steps_grow_to_what_the_rows_allow(path, monkeypatch):
-    monkeypatch.setattr(row_groups, "_halved", lambda part, size, coded: [(part, size)])
+    monkeypatch.setattr(row_groups, "_halved", lambda part, size, _: [row_groups._Part(part, size)])
     pq.write_table(pa.table({"text": [LONG] * 100}), path)
     with pq.ParquetFile(path) as file:
         steps = [len(part.rows) for part in row_groups._parts(file, None)]
