@@ -91,15 +91,18 @@ def _fit_from_one_pass(problem: Problem, state: TrainingState, min_count: int) -
     """If the held-out rows show that the pass was not enough, go on as any fit does."""
     dataset = problem.dataset
     [(held, rest)] = held_out_splits(dataset)
+    to_calibrate = rows_to_hold_out(state.layout)  # As in any fit: more would buy more certainty.
     weights = _new_weights(state)
     problem.learn(rest, weights, OnePass.tapered(rest))
     held_out = score_held_out(held, weights.table, state, min_count)
     if one_pass.was_enough(held_out, rest, weights, state):
         problem.learn(dataset, weights, OnePass.finishing(held))
-        return _calibrated(replace(state, weights=weights, held_out=held_out), dataset)
+        state = replace(state, weights=weights, held_out=held_out.latest(to_calibrate))
+        return _calibrated(state, dataset)
     allowed = shortcuts(problem.options, dataset, state)
     problem.learn(rest, weights, RoughRule(shortcuts=allowed))
-    state = replace(state, held_out=score_held_out(held, weights.table, state, min_count))
+    held_out = score_held_out(held, weights.table, state, min_count)
+    state = replace(state, held_out=held_out.latest(to_calibrate))
     return _fit_on_all(_Trial(problem, state, weights, allowed))
 
 

@@ -61,7 +61,8 @@ def test_every_row_is_learned_once_even_if_sorted_by_label(visits, memory, monke
     assert len(usual.history_) > 2
     assert model.score(*TEST) > usual.score(*TEST) - 0.003
     confidence = model.predict_proba(TEXTS).max(1).mean()
-    assert confidence == pytest.approx(model.score(TEXTS, LABELS), abs=0.02)
+    # The accuracy of the 1,000 rows that it calibrates on has a standard error of 0.01.
+    assert confidence == pytest.approx(model.score(TEXTS, LABELS), abs=0.03)
 
 
 @pytest.mark.parametrize("memory", ["1MB", None])
@@ -81,10 +82,10 @@ def test_a_gap_between_new_and_learned_rows_brings_another_pass(visits):
     assert len(set.union(*visits)) == ROWS
 
 
-def test_rare_features_are_all_counted(visits, monkeypatch, tmp_path):
+def test_rare_features_are_all_counted(visits, monkeypatch):
     texts = [f"{text} name{row // 3}" for row, text in enumerate(TEXTS)]
-    tried = saved(fit(texts), tmp_path / "model")
-    assert tried == saved(without_shortcut(monkeypatch, texts), tmp_path / "model")
+    tried = fit(texts).predict_proba(texts)
+    assert np.array_equal(tried, without_shortcut(monkeypatch, texts).predict_proba(texts))
 
 
 @pytest.mark.parametrize(
