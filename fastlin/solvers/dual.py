@@ -17,6 +17,7 @@ may in `sharing.py`.
 A pass may be damped, so that each row takes only a share of its step. That still improves the dual.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ from fastlin.kernels.learning.passes import (
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 from fastlin.model.layout import Layout
-from fastlin.solvers.scratch import merge_tallies, new_row, new_tally
+from fastlin.solvers.scratch import merge_tallies, new_row, new_tallies, new_tally
 from fastlin.solvers.sharing import Share, Sharing, count_mistakes
 from fastlin.solvers.task import Task
 from fastlin.solvers.weights import SolverState, copy_table
@@ -119,13 +120,13 @@ def _sweep(dataset: Dataset, tables: _Tables, store: DualStore, plan: _Plan) -> 
         def learn(share: Share) -> tuple[Array, Array]:
             rows = parts[share.part]
             row = new_row(share.group.layout, dtype, share.group.first)
-            tally = new_tally()
+            bands = new_tallies(math.ceil(len(row.z) / sharing.band))
             verdicts = np.empty((len(rows) if sharing.splits_classes else 0, 2), dtype)
-            dual_pass(plan.problem, block, rows, share.table, duals, damping, row, tally, verdicts)
-            return tally, verdicts
+            dual_pass(plan.problem, block, rows, share.table, duals, damping, row, bands, verdicts)
+            return bands, verdicts
 
-        own_tallies, verdicts = zip(*imap(learn, shares, dataset.n_jobs), strict=True)
-        tally = merge_tallies(own_tallies)
+        by_band, verdicts = zip(*imap(learn, shares, dataset.n_jobs), strict=True)
+        tally = merge_tallies(np.concatenate(by_band))  # The same sum for any grouping.
         if sharing.splits_classes:
             tally[MISTAKES] = count_mistakes(verdicts)
         return tally

@@ -23,6 +23,10 @@ def new_tally() -> Array:
     return np.zeros(_MARGIN)[: VIOLATION + 1]
 
 
+def new_tallies(count: int) -> Array:
+    return np.zeros((count + _MARGIN, VIOLATION + 1))[:count]
+
+
 def merge_tallies(tallies: Iterable[Array]) -> Array:
     stacked = np.array(list(tallies))
     with np.errstate(all="ignore"):  # The solver reports divergence.

@@ -60,7 +60,7 @@ def test_any_grouping_gives_the_same_bytes(
     shared.save(tmp_path / "shared")
     assert (tmp_path / "shared").read_bytes() == (tmp_path / "alone").read_bytes()
     assert column(shared, "zero_one_loss") == column(alone, "zero_one_loss")
-    assert column(shared, "objective") == pytest.approx(column(alone, "objective"), rel=1e-6)
+    assert column(shared, "objective") == column(alone, "objective")
 
 
 def test_groups_reach_the_optimum_of_another_solver(groups):

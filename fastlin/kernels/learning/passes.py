@@ -88,10 +88,10 @@ def _own(table: Array) -> slice:
 
 
 @inline
-def _forward(
+def _score(
     loss: Any, block: Block, i: int, table: Array, scale: float, row: Row, tally: Array
 ) -> None:
-    """Fill `row` with row `i`'s scores, truth and gradient, and tally it."""
+    """Fill `row` with row `i`'s scores and truth, and tally it and any mistake."""
     z, truth = row.z, row.truth
     indices, values = entries(block.X, i)
     score_row(indices, values, table, scale, z[_own(table)])
@@ -112,7 +112,15 @@ def _forward(
         right = truth[argmax(z)]
     tally[ROWS] += 1
     tally[MISTAKES] += 1 - right
-    tally[LOSS] += block.weights[i] * loss.evaluate(z, truth, row.gradient)
+
+
+@inline
+def _forward(
+    loss: Any, block: Block, i: int, table: Array, scale: float, row: Row, tally: Array
+) -> None:
+    """`_score`, and also fill in the gradient and tally the loss."""
+    _score(loss, block, i, table, scale, row, tally)
+    tally[LOSS] += block.weights[i] * loss.evaluate(row.z, row.truth, row.gradient)
 
 
 @kernel
@@ -151,14 +159,15 @@ def settle(rule: Any) -> None:
 
 @inline
 def _step_duals(
-    problem: DualProblem, row: Row, duals: Array, q_ii: Any, limit: Any, share: Any, tally: Array
+    problem: DualProblem, row: Row, duals: Array, q_ii: Any, weight: Any, share: Any, tallies: Array
 ) -> None:
     """Take a share of the exact step, and leave the change in `row.gradient`."""
     loss, band = problem.loss, problem.band
-    size = len(row.z)
-    for start in range(0, size, band):
-        some = slice(start, least(start + band, size))
-        own, change = duals[some], row.gradient[some]
+    limit = like(duals, problem.cost * weight)
+    for number in range(len(tallies)):
+        some = slice(number * band, least((number + 1) * band, len(row.z)))
+        own, change, tally = duals[some], row.gradient[some], tallies[number]
+        tally[LOSS] += weight * loss.evaluate(row.z[some], row.truth[some], change)
         violation, gap = loss.dual_step(row.z[some], row.truth[some], own, q_ii, limit, change)
         tally[VIOLATION] = greatest(tally[VIOLATION], violation)
         tally[DUAL_TERM] += gap
@@ -176,20 +185,20 @@ def dual_pass(
     duals: Array,
     damping: Damping,
     row: Row,
-    tally: Array,
+    tallies: Array,
     verdicts: Array,
 ) -> None:
-    """Solve for each row's duals in turn.
+    """Solve for each row's duals in turn. Each band has a tally, and the first counts the rows.
 
     Unless `verdicts` is empty, it gets each row's best score, and 1 if that class is right.
     """
-    loss, cost, bias_squared, replicas, _ = problem
+    loss, _, bias_squared, replicas, _ = problem
     # Two rival duals share the one column, so each moves its score half as far.
     sharing = 0.5 if table.shape[1] == 1 and not loss.one_vs_rest else 1.0
     for position in range(len(order)):
         i = order[position]
         prefetch_rows(block, order, position + 1)  # The next row's indices are needed early.
-        _forward(loss, block, i, table, 1.0, row, tally)
+        _score(loss, block, i, table, 1.0, row, tallies[0])
         if len(verdicts):
             best = argmax(row.z)
             verdicts[position, 0] = row.z[best]
@@ -203,9 +212,9 @@ def dual_pass(
         q_ii = like(table, greatest(sharing * replicas * (length + bias_squared), 1e-30))
         if length + bias_squared == 0:
             q_ii = like(table, 1)  # The row moves no weight; any step settles its duals.
-        limit = like(table, cost * block.weights[i])
         share = like(table, damping.first + (damping.last - damping.first) * position / len(order))
-        _step_duals(problem, row, duals[i, row.first_class :], q_ii, limit, share, tally)
+        own_duals = duals[i, row.first_class :]
+        _step_duals(problem, row, own_duals, q_ii, block.weights[i], share, tallies)
         change = row.gradient
         coming = block.X.indices[coming_start(block.X, order, position, len(indices)) :]
         add_row_and_prefetch(indices, values, change[_own(table)], replicas, table, coming)
