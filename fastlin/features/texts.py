@@ -16,7 +16,6 @@ from fastlin.kernels.text.strings import join_texts, locate_strings, measure_str
 MAX_TEXT_BYTES = 2**28
 _CHUNK_COST = 1_400_000  # Bytes in a chunk: a few milliseconds of work.
 LONE_CHUNK_COST = 2**23  # For a lone thread, which has no work to share out.
-FILE_CHUNK_COST = 2_800_000  # For training on files, where more Python follows each chunk.
 _ROW_COST = 350  # What a row costs beside its bytes.
 _INLINE_BYTES = 12  # An Arrow string view holds a text up to this size itself.
 

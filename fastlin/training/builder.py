@@ -17,9 +17,9 @@ from fastlin.dataset.matrices import checked_rows, matrix_slices
 from fastlin.dataset.sizes import ClassSizes
 from fastlin.dataset.spill import Collector, Piece, memory_budget
 from fastlin.dataset.targets import Moments, as_labels, check_targets
-from fastlin.features.hashing import Workspace
+from fastlin.features.hashing import Workspace, ngrams_per_word
 from fastlin.features.numbering import numbered, numbered_texts
-from fastlin.features.texts import FILE_CHUNK_COST, Chunk, check_column, chunks
+from fastlin.features.texts import Chunk, check_column, chunks
 from fastlin.features.vectors.vectors import Vectors
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.io.corpus import Batch, Corpus, batches, disk_size
@@ -33,6 +33,8 @@ from fastlin.threads import thread_count
 from fastlin.training.sparse.choice import DENSE, WeightsChoice
 
 _SMALL_WEIGHTS = 64 * 10**6  # Bytes that any budget allows.
+# A file's chunk: its bytes, times the n-grams of a word. Larger ones take less Python for each row.
+_CHUNK_WORK = 5_600_000
 _READER_BYTES = 2**25  # What a thread holds while it parses, hashes and spills.
 _FREE_READERS = 6  # They fit in the allowance beyond `memory`.
 _MEMORY_FOR_A_READER = 2**29  # Each further one takes its bytes out of so much `memory`.
@@ -122,6 +124,7 @@ class DatasetBuilder:
         self.moments = Moments()
         self.matrix = False
         self.multilabel = False
+        self.has_row_weights = False  # Other than 1.
 
     def build(self, examples: Examples) -> Dataset | None:
         """None if there are no rows."""
@@ -214,7 +217,8 @@ class DatasetBuilder:
             pieces = self._numbered_matrices(self._checked_matrices(inputs, collector), collector)
         else:
             self.vocabulary = Vocabulary(self.options.n_features)
-            texts = (chunk for batch in inputs for chunk in chunks(batch, cost=FILE_CHUNK_COST))
+            cost = _CHUNK_WORK // ngrams_per_word(self.options)
+            texts = (chunk for batch in inputs for chunk in chunks(batch, cost=cost))
             pieces = self._numbered_texts(texts)
         collector.add_rows(self._checked_pieces(pieces, collector))
 
@@ -254,6 +258,7 @@ class DatasetBuilder:
             sizes = ClassSizes(np.zeros(0), moments.weight)
             self.moments = self.moments.plus(moments)
         self.sizes = self.sizes.plus(sizes)
+        self.has_row_weights |= bool((weights != 1).any())
         numbers = self._row_numbers(self.choice.may_be_sparse(self._layout))
         collector.add_labels(ptr, labels, weights, numbers, share_read)
 
