@@ -55,17 +55,14 @@ def fit_counts(
     """The learner's options are resolved. To `consume` the counts saves a copy, and spoils them."""
     options = settings.learner
     min_count = settings.text.min_count
-    if calibrated:
-        state, one_pass_may_do = one_pass.starting_state(data, settings)
-    else:
-        state, one_pass_may_do = TrainingState.starting(data, settings), False
+    state = TrainingState.starting(data, settings)
     dataset = weighted(data.dataset, state, options, consume)
     problem = Problem.of(
         options, dataset, state, None if dev is None else weighted(dev, state, options)
     )
     if data.vectors and (trial := _try_vectors(problem, state, data.vectors, settings.text)):
         return _folded(_fit_on_all(trial))
-    if one_pass_may_do:
+    if calibrated and one_pass.may_do(data, state, options):
         return _fit_from_one_pass(problem, state, min_count)
     if calibrated:
         splits = held_out_splits(dataset, rows_to_hold_out(state.layout))

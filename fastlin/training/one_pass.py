@@ -1,4 +1,4 @@
-"""Very many rows whose features keep coming back need only one pass, and a sample to weigh them.
+"""Very many rows whose features keep coming back need only one pass.
 
 A second pass serves rare features, which get all their weight from a few rows. The reasons for the
 numbers are in docs/solvers.md.
@@ -15,14 +15,16 @@ from fastlin.solvers.stopping import DualPass, StoppingRule
 from fastlin.solvers.weights import History, Weights
 from fastlin.training.calibration import MOST_ROWS, HeldOut, error_rate
 from fastlin.training.holdout import score_learned
-from fastlin.training.state import Settings, TrainingSet, TrainingState
+from fastlin.training.state import TrainingSet, TrainingState
 from fastlin.training.stopping import has_very_many_rows
 
-_COUNTED = 1 / 4  # Of the rows. It is more than is ever held out, so those rows are counted too.
-_MOST_NOVELTY = 0.01
+_MOST_NOVELTY = 0.005
 _LEAST_DISTINCT = 0.9  # Of the rows. The copies of a row would make its features look frequent.
 _LEAST_CLASS = 0.1  # Of the rows. The held-out rows would tell too little of a rarer one.
-_MOST_GAP = 0.05  # Between the error rates of new and learned rows, as a share of the rarest class.
+# The most that new rows' error rate may pass learned rows': as a share of the rarest class's rows,
+# and as a share of that rate itself.
+_GAP_OF_CLASS = 0.05
+_GAP_OF_ERRORS = 0.25
 _FIRST_STEP = 0.75  # The share of its exact step that the first row takes,
 _LAST_STEP = 0.05  # and the last.
 
@@ -46,20 +48,11 @@ class OnePass(StoppingRule):
         return DualPass(rows, math.inf, damping=self.damping)
 
 
-def starting_state(data: TrainingSet, settings: Settings) -> tuple[TrainingState, bool]:
-    """And whether one pass may do, in which case the statistics are those of a sample."""
-    if not (_are_plentiful(data) and _is_usual(data, settings)):
-        return TrainingState.starting(data, settings), False
-    recipe = Recipe.of(*settings)
-    sample, rest = data.dataset.split(_COUNTED)
-    statistics = replace(data, dataset=sample).statistics(recipe)
-    assert statistics is not None, "only a matrix has none"
-    features_repeat = bool(statistics.novelty().max() < _MOST_NOVELTY)
-    if not features_repeat:
-        others = replace(data, dataset=rest).statistics(recipe)
-        assert others is not None
-        statistics += others
-    return TrainingState.starting(data, settings, statistics), features_repeat
+def may_do(data: TrainingSet, state: TrainingState, options: LearnerOptions) -> bool:
+    if not (_are_plentiful(data) and _is_usual(data, state.recipe) and _is_usual_learner(options)):
+        return False
+    assert state.statistics is not None, "only a matrix has none"
+    return bool(state.statistics.novelty().max() < _MOST_NOVELTY)
 
 
 def _are_plentiful(data: TrainingSet) -> bool:
@@ -72,14 +65,11 @@ def _are_plentiful(data: TrainingSet) -> bool:
     )
 
 
-def _is_usual(data: TrainingSet, settings: Settings) -> bool:
+def _is_usual(data: TrainingSet, recipe: Recipe) -> bool:
     """Whether the steps are of the size that the numbers here were measured with."""
     if data.is_matrix or data.multilabel or data.vectors or not data.dataset.on_one_machine:
         return False
-    recipe = Recipe.of(*settings)
-    rows_weigh_one = data.sizes.total == data.dataset.count
-    is_usual_recipe = (recipe.weighting, recipe.norm) == ("class", "l2")
-    return rows_weigh_one and is_usual_recipe and _is_usual_learner(settings.learner)
+    return not data.has_row_weights and (recipe.weighting, recipe.norm) == ("class", "l2")
 
 
 def _is_usual_learner(options: LearnerOptions) -> bool:
@@ -93,5 +83,6 @@ def _is_usual_learner(options: LearnerOptions) -> bool:
 def was_enough(held_out: HeldOut, learned: Dataset, weights: Weights, state: TrainingState) -> bool:
     """Whether new rows are right nearly as often as learned ones, which bounds any further gain."""
     known = score_learned(learned.sample(MOST_ROWS), replace(state, weights=weights))
-    gap = error_rate(held_out, state.layout) - error_rate(known, state.layout)
-    return bool(gap < _MOST_GAP * state.sizes.shares.min())
+    errors = error_rate(held_out, state.layout)
+    gap = errors - error_rate(known, state.layout)
+    return bool(gap <= min(_GAP_OF_CLASS * state.sizes.shares.min(), _GAP_OF_ERRORS * errors))

@@ -122,6 +122,7 @@ def _with_classes(
         is_matrix=builder.matrix,
         salt=builder.salt,
         sparse=builder.sparse,
+        has_row_weights=builder.has_row_weights,
     )
 
 

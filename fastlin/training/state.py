@@ -43,6 +43,7 @@ class TrainingSet:
     text_columns: tuple[str | int, ...] = ()
     sparse: bool = False  # The weights to be learned.
     vectors: Vectors | None = None
+    has_row_weights: bool = False  # Other than 1.
 
     @property
     def layout(self) -> Layout:
@@ -78,19 +79,13 @@ class TrainingState:
     unsketched_rows: int = 0  # Those that a model had learned from before it kept `seen`.
 
     @classmethod
-    def starting(
-        cls,
-        data: TrainingSet,
-        settings: Settings,
-        counted: Statistics | None = None,
-        final: bool = True,
-    ) -> "TrainingState":
+    def starting(cls, data: TrainingSet, settings: Settings, final: bool = True) -> "TrainingState":
         """The first rows' classes, features and statistics, with nothing learned yet.
 
-        The statistics may have been `counted` already. If not `final`, more rows may follow.
+        If not `final`, more rows may follow.
         """
         recipe = Recipe() if data.is_matrix else Recipe.of(*settings)
-        statistics = counted or data.statistics(recipe, final)
+        statistics = data.statistics(recipe, final)
         return cls(
             classes=data.classes,
             sizes=data.sizes,

@@ -1,4 +1,4 @@
-"""When very many rows take one pass, and are weighed by a sample."""
+"""When very many rows take one pass."""
 
 import numpy as np
 import pytest
@@ -82,7 +82,17 @@ def test_a_gap_between_new_and_learned_rows_brings_another_pass(visits):
     assert len(set.union(*visits)) == ROWS
 
 
-def test_rare_features_are_all_counted(visits, monkeypatch):
+def test_so_does_a_small_gap_that_makes_most_of_the_mistakes(visits):
+    """Most rows are plain, but a few are told apart only by a word that about two rows hold."""
+    texts, labels = topics(ROWS, 2, 0, signal=0.5, length=30)
+    for row in range(0, ROWS, 20):
+        texts[row] = f"{labels[row]}x{row // 80}"
+    fit(texts, labels)
+    assert ROWS - len(visits[0]) == pytest.approx(HELD_OUT, rel=0.1)
+    assert visits[0] & visits[1]
+
+
+def test_rare_features_rule_it_out(visits, monkeypatch):
     texts = [f"{text} name{row // 3}" for row, text in enumerate(TEXTS)]
     tried = fit(texts).predict_proba(texts)
     assert np.array_equal(tried, without_shortcut(monkeypatch, texts).predict_proba(texts))
@@ -94,13 +104,14 @@ def test_rare_features_are_all_counted(visits, monkeypatch):
         {"texts": TEXTS[:2000] * 10, "labels": np.tile(LABELS[:2000], 10)},
         {"labels": np.where(np.arange(ROWS) % 20, LABELS, "rare")},
         {"sample_weight": np.full(ROWS, 0.01)},
+        {"sample_weight": np.arange(ROWS) % 2 + 0.5},
         {"learner": LinearClassifier(C=0.01)},
         {"learner": LinearClassifier(shuffle=False)},
         {"learner": LinearClassifier(max_iter=3)},
         {"weighting": "idf"},
         {"norm": "none"},
     ],
-    ids=["copies", "rare class", "light rows", "C", "in order", "max_iter", "idf", "norm"],
+    ids=["copies", "rare", "light", "weights", "C", "in order", "max_iter", "idf", "norm"],
 )
 def test_other_fits_visit_their_rows_again(visits, case):
     fit(**case)
