@@ -6,32 +6,12 @@ from corpora import topics
 
 from fastlin import LinearClassifier, TextClassifier
 from fastlin.features.statistics import Statistics
-from fastlin.solvers import dual
-from fastlin.training import one_pass, stopping
+from fastlin.training import one_pass
 
 ROWS, HELD_OUT = 20_000, 2000
 (TEXTS, CLEAN), TEST = (topics(ROWS, 2, seed, signal=0.1, length=30) for seed in (0, 1))
 FLIPS = np.random.default_rng(0).random(ROWS) < 0.1
 LABELS = np.where((np.array(CLEAN) == "class0") ^ FLIPS, "class0", "class1")
-
-
-@pytest.fixture
-def visits(monkeypatch):
-    """The rows of each pass, as sets."""
-    found, sweep, solve = [], dual._sweep, dual.dual_pass
-
-    def watched_sweep(*arguments):
-        found.append(set())
-        return sweep(*arguments)
-
-    def watched_pass(problem, block, order, *arguments):
-        found[-1] |= set(block.numbers[order].tolist())
-        return solve(problem, block, order, *arguments)
-
-    monkeypatch.setattr(stopping, "_SAMPLE", ROWS // 5)
-    monkeypatch.setattr(dual, "_sweep", watched_sweep)
-    monkeypatch.setattr(dual, "dual_pass", watched_pass)
-    return found
 
 
 def fit(texts=TEXTS, labels=LABELS, learner=None, sample_weight=None, **options):

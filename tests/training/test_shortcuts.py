@@ -5,30 +5,10 @@ import pytest
 from corpora import topics
 
 from fastlin import TextClassifier
-from fastlin.solvers import dual
 from fastlin.training import stopping
 
 ROWS, REST, SAMPLE = 20_000, 19_000, 4000
 EASY, TEST = (topics(rows, classes=2, seed=rows, signal=0.3) for rows in (ROWS, 3000))
-
-
-@pytest.fixture
-def visits(monkeypatch):
-    """The rows of each pass, as sets."""
-    found, sweep, solve = [], dual._sweep, dual.dual_pass
-
-    def watched_sweep(*arguments):
-        found.append(set())
-        return sweep(*arguments)
-
-    def watched_pass(problem, block, order, *arguments):
-        found[-1] |= set(block.numbers[order].tolist())
-        return solve(problem, block, order, *arguments)
-
-    monkeypatch.setattr(stopping, "_SAMPLE", SAMPLE)
-    monkeypatch.setattr(dual, "_sweep", watched_sweep)
-    monkeypatch.setattr(dual, "dual_pass", watched_pass)
-    return found
 
 
 def fit(texts, labels, **options):
