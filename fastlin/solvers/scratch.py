@@ -19,12 +19,13 @@ def new_row(layout: Layout, dtype: Any, first_class: int = 0) -> Row:
     return Row(z, truth, gradient, layout.classes, first_class)
 
 
-def new_tally() -> Array:
-    return np.zeros(_MARGIN)[: VIOLATION + 1]
-
-
 def new_tallies(count: int) -> Array:
     return np.zeros((count + _MARGIN, VIOLATION + 1))[:count]
+
+
+def new_tally() -> Array:
+    tally: Array = new_tallies(1)[0]
+    return tally
 
 
 def merge_tallies(tallies: Iterable[Array]) -> Array:
