@@ -29,31 +29,47 @@ def settled(
     dataset: Dataset, table: Table, vocabulary: Vocabulary, salt: int
 ) -> tuple[Dataset, Table]:
     """The rows and the table with bins and lengths. The vocabulary gains the bins' features."""
-    names = table.fields.cells
-    if table.bins is not None or not names:
+    if table.fields.are_texts:
         return dataset, table
-    (parts,) = dataset.total(_sample, len(names), dataset.count * len(names) // _SAMPLE_CELLS + 1)
-    sample = join(parts)
-    values = dict(zip(names, sample.X.values.reshape(-1, len(names)).T, strict=True))
-    count = round(np.clip(dataset.count ** (1 / 3), _FEWEST_BINS, _MOST_BINS))
-    table = replace(
-        table, bins={it: quantile_bins(values[it], count) for it in table.fields.number}
-    )
-    features = {it: table.bin_buckets(it, vocabulary.n_buckets) for it in table.fields.number}
-    for buckets in features.values():
-        vocabulary.assign(buckets)
-
-    cells = _Settle(table, features)(sample).X.indices.reshape(-1, len(names)).T
-    lengths = [_length(sample, column) for column in cells]
-    table = replace(table, lengths=dict(zip(names, lengths, strict=True)))
-    dataset = dataset.mapped(_Settle(table, features), consume=True)
+    if table.bins is None:
+        sample = _sample(dataset, table)
+        values = dict(zip(table.fields.cells, _by_field(sample.X.values, table), strict=True))
+        count = round(np.clip(dataset.count ** (1 / 3), _FEWEST_BINS, _MOST_BINS))
+        bins = {name: quantile_bins(values[name], count) for name in table.fields.number}
+        table = replace(table, bins=bins)
+        features = {name: table.bin_buckets(name, vocabulary.n_buckets) for name in bins}
+        for buckets in features.values():
+            vocabulary.assign(buckets)
+        table = _with_lengths(table, _Settle(table, features)(sample))
+        dataset = dataset.mapped(_Settle(table, features), consume=True)
     if isinstance(dataset.store, InMemory):
-        # Rows are held out by their fingerprints, which must not depend on a number's unit.
         block = dataset.store.block
         as_buckets = Renumber(np.append(np.uint32(0), vocabulary.buckets))
-        fingerprints = Piece.of(as_buckets(block).X, salt).fingerprints
+        fingerprints = _fingerprints(as_buckets(block), table, salt)
         dataset = replace(dataset, store=InMemory.of(block._replace(fingerprints=fingerprints)))
     return dataset, table
+
+
+def for_fold(table: Table, held: Dataset, rest: Dataset) -> tuple[Table, Dataset, Dataset]:
+    """The table and both sets of rows, with lengths that the `held` rows' labels didn't shape."""
+    table = _with_lengths(table, _sample(rest, table))
+    rest = rest.mapped(_Settle(table, {}))
+    return table, replace(held, store=rest.store), rest
+
+
+def _fingerprints(block: Block, table: Table, salt: int) -> Array:
+    """Of binned rows, so that which are held out doesn't depend on a number's unit.
+
+    Copies share a fingerprint, and are held out together. But where a text, or the lack of one,
+    comes with different cells, rows are equal by chance, and new rows will be equal to them too.
+    Each of those gets a fingerprint of its own. The block's indices are overwritten.
+    """
+    of_rows = Piece.of(block.X, salt).fingerprints
+    block.X.indices[_places(block.X, len(table.fields.cells))] = 0
+    of_texts = Piece.of(block.X, salt).fingerprints
+    _, firsts, text_of = np.unique(of_texts, return_index=True, return_inverse=True)
+    varies = np.bincount(text_of, of_rows != of_rows[firsts][text_of]) > 0
+    return np.asarray(of_rows + scattered(block.numbers * varies[text_of], 32).astype(np.uint32))
 
 
 def quantile_bins(values: Array, count: int) -> Array:
@@ -70,6 +86,11 @@ def quantile_bins(values: Array, count: int) -> Array:
         starts = np.unique(nearest.round().astype(np.int64))
     least = np.append(distinct[:1], distinct[starts])
     return np.column_stack([least, np.append(distinct[starts - 1], distinct[-1:])])
+
+
+def _with_lengths(table: Table, sample: Block) -> Table:
+    lengths = (_length(sample, cells) for cells in _by_field(sample.X.indices, table))
+    return replace(table, lengths=dict(zip(table.fields.cells, lengths, strict=True)))
 
 
 def _length(rows: Block, cells: Array) -> float:
@@ -104,7 +125,19 @@ def _places(X: Csr, count: int) -> Array:
     return np.asarray(X.indptr[1:, None] - np.arange(count, 0, -1))
 
 
-def _sample(dataset: Dataset, count: int, stride: int) -> tuple[list[Block]]:
+def _by_field(entries: Array, table: Table) -> Array:
+    """A sample's indices or values, with a line for each category and number."""
+    return entries.reshape(-1, len(table.fields.cells)).T
+
+
+def _sample(dataset: Dataset, table: Table) -> Block:
+    """Some rows, with only their categories and numbers."""
+    count = len(table.fields.cells)
+    (parts,) = dataset.total(_last_entries, count, dataset.count * count // _SAMPLE_CELLS + 1)
+    return join(parts)
+
+
+def _last_entries(dataset: Dataset, count: int, stride: int) -> tuple[list[Block]]:
     """The last entries of one row in every `stride` of the input, unless it has no weight."""
     parts = []
     for _, block, order, _ in dataset.selections():

@@ -33,6 +33,7 @@ from fastlin.training.data import Read, TrainingSet, read_training_set
 from fastlin.training.fit import fit_rows
 from fastlin.training.plan import Plan
 from fastlin.training.reader import Examples, RowReader
+from fastlin.training.tables import for_fold
 from fastlin.training.vectors import vector_words
 
 _MOST_ROWS = 2**14  # That are copied for scoring at once.
@@ -99,6 +100,9 @@ def predict_held_out(
     """Fit on the `rest` of the data, and predict the `held` rows."""
     if not held.count:
         return
+    if (table := data.features.table) and table.fields.cells:
+        table, held, rest = for_fold(table, held, rest)
+        data = replace(data, features=replace(data.features, table=table))
     fitted = fit_part(plan, data, rest)
     predictor = predictor_for(fitted.model, plan.text.n_jobs)
     target = data.target

@@ -1,0 +1,55 @@
+"""Holding out the rows of a table, to calibrate and to cross-validate."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from fastlin import TextClassifier
+from fastlin.cli import app
+
+
+def cv_accuracy(frame, folder, *flags):
+    frame.to_csv(folder / "rows.csv", index=False)
+    arguments = ["cv", str(folder / "rows.csv"), "--json", *flags]
+    return json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)["accuracy"]
+
+
+def shops(kinds, texts):
+    """Rows that repeat by chance. The shop tells the label of nine in ten."""
+    random = np.random.default_rng(0)
+    shop = random.integers(kinds, size=4000)
+    frame = pd.DataFrame({"shop": pd.Categorical(shop)})
+    if texts:
+        frame["text"] = np.take(texts, shop % len(texts))
+    return frame, (shop % 2) ^ (random.random(4000) < 0.1)
+
+
+@pytest.mark.parametrize("texts", [[], ["by post", "in person", ""]], ids=len)
+@pytest.mark.parametrize("kinds", [30, 150])
+def test_rows_that_are_equal_by_chance_are_no_copies(kinds, texts, tmp_path):
+    frame, labels = shops(kinds, texts)
+    sureness = TextClassifier().fit(frame, labels).predict_proba(frame).max(axis=1)
+    assert sureness.mean() == pytest.approx(0.9, abs=0.04)
+    accuracy = cv_accuracy(frame.assign(label=labels), tmp_path, "--category", "shop")
+    assert accuracy == pytest.approx(0.9, abs=0.02)
+
+
+def test_copies_of_a_row_with_its_own_text_stay_together(tmp_path):
+    random = np.random.default_rng(0)
+    words = [f"w{a} w{b}" for a, b in random.integers(10**6, size=(400, 2))]
+    frame = pd.DataFrame({"text": words, "n": random.random(400), "label": np.arange(400) % 2})
+    assert cv_accuracy(pd.concat([frame] * 4), tmp_path, "--number", "n") < 0.6
+
+
+@pytest.mark.parametrize("role", ["--category", "--number"])
+def test_held_out_labels_do_not_choose_among_useless_fields(role, tmp_path):
+    accuracies = []
+    for seed in range(4):
+        noise = np.random.default_rng(seed).integers(8, size=(200, 200))
+        frame = pd.DataFrame(noise).add_prefix("c")
+        flags = [it for name in frame for it in (role, name)]
+        accuracies.append(cv_accuracy(frame.assign(label=np.arange(200) % 2), tmp_path, *flags))
+    assert np.mean(accuracies) < 0.55
