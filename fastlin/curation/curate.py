@@ -176,8 +176,8 @@ def _as_trained(corpus: Corpus, models: dict[str, Model]) -> Corpus:
     table = Fields(*(tuple(dict.fromkeys(chain(*names))) for names in by_role))
     if twice := [name for name in table.names if table.names.count(name) > 1]:
         raise ValueError(f"the models give the column {twice[0]!r} different roles; run each alone")
-    is_usual = not (min(columns, key=len) or of_text[0].fields.names) and table.names
-    return with_model_columns(corpus, ("text",) if is_usual else min(columns, key=len), table)
+    shares_rows = bool(table.names) and not of_text[0].fields.names
+    return with_model_columns(corpus, min(columns, key=len), table, shares_rows)
 
 
 def _check_outputs(outputs: list[Any], corpus: Corpus, models: Mapping[str, Any]) -> None:

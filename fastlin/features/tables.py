@@ -66,9 +66,8 @@ class Table:
     # Of each category's and number's cell, beside a joined text's of 1.
     lengths: Mapping[str, float] = field(default_factory=dict)
     # For each number, a line for each bin: its least and its greatest value in training.
-    bins: Mapping[str, Array] | None = (
-        None  # Until they are found, a number's cell holds its value.
-    )
+    # Until they are found, a number's cell holds its value.
+    bins: Mapping[str, Array] | None = None
 
     def length_of(self, name: str) -> float:
         return self.lengths.get(name, PLAIN_CELL)
@@ -161,7 +160,9 @@ def _are_filled(texts: pa.Array) -> Array:
 
 
 def _span(least: float, greatest: float) -> str:
-    return f"{least:.7g}" if least == greatest else f"{least:.7g} to {greatest:.7g}"
+    """Each end has the digits that tell its float32 from others, and no more."""
+    ends = (f"{float(str(end)):.15g}" for end in (least, greatest))
+    return " to ".join(dict.fromkeys(ends))
 
 
 def own_hashing(hashing: Hashing) -> Hashing:

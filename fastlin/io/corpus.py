@@ -190,6 +190,7 @@ def with_model_columns(
     corpus: Corpus,
     text_columns: Sequence[Column] | None,
     table: Fields = Fields(),  # noqa: B008
+    shares_rows: bool = False,
 ) -> Corpus:
     """The corpus as a model should read it: by its text columns, and the fields of any `table`.
 
@@ -199,7 +200,9 @@ def with_model_columns(
     options = corpus._options
     given = {field.name: getattr(options, field.name) for field in fields(ReadOptions)}
     recorded = () if listed(options.text) else tuple(text_columns or ())
-    options = ModelReadOptions(**given, model_columns=recorded, model_fields=table)
+    options = ModelReadOptions(
+        **given, model_columns=recorded, model_fields=table, shares_rows=shares_rows
+    )
     for_model = Corpus(corpus._sources, options, corpus._label_type)
     for_model._was_read = corpus._was_read and first_pipe(corpus) is not None
     return for_model

@@ -150,6 +150,9 @@ class ModelReadOptions(ReadOptions):
 
     model_columns: tuple[Column, ...]  # Of its text.
     model_fields: Fields = Fields()  # noqa: RUF009
+    shares_rows: bool = (
+        False  # Whether `text` and `model_columns` are another model's, of one text.
+    )
 
 
 def model_columns(options: ReadOptions) -> tuple[Column, ...]:
@@ -159,6 +162,10 @@ def model_columns(options: ReadOptions) -> tuple[Column, ...]:
 
 def model_fields(options: ReadOptions) -> Fields:
     return options.model_fields if isinstance(options, ModelReadOptions) else Fields()
+
+
+def shares_rows(options: ReadOptions) -> bool:
+    return isinstance(options, ModelReadOptions) and options.shares_rows
 
 
 def has_numbers(options: ReadOptions) -> bool:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from fastlin.io import arrays
 from fastlin.io.batch import Faults, Parsed
 from fastlin.io.options import ROLES, Column, Fields
-from fastlin.io.readers.columns import called, describe, is_text_name
+from fastlin.io.readers.columns import called, describe, field_columns, field_problem, is_text_name
 from fastlin.io.readers.labels import Targets
 from fastlin.messages import Option
 
@@ -22,6 +22,7 @@ from fastlin.messages import Option
 _BLANK = r"^(|n/?a|#n/a|<na>|nan|none|null)$"
 _NO_NUMBER = r"^([-?.\x{2013}\x{2014}]|n\.a\.)$"
 _INFINITY = r"^-?(inf|Infinity)$"  # As pandas and JSON write it.
+_DECIMAL_COMMA = r"^([-+]?\d+),(\d\d?)$"  # Before three digits, it may separate thousands.
 _PLAIN_NUMBER = r"^(?:\+|(-))?0*(\d+?)(?:\.0*|(\.\d*?[1-9])0*)?$"
 _TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view(), pa.null()
 
@@ -39,28 +40,40 @@ def column_names(table: Any) -> list[str]:
 
 
 def _column(table: Any, place: int) -> pa.Array | None:
-    """None if the values have no one type."""
-    if isinstance(table, pa.Table | pa.RecordBatch):
-        column = table.column(place)
-    elif hasattr(table, "iloc"):
-        try:
-            column = pa.array(table.iloc[:, place], from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            return None
-    elif (series := table.to_series(place)).dtype.is_object():
+    """None if the values have no one type that Arrow knows."""
+    try:
+        if isinstance(table, pa.Table | pa.RecordBatch):
+            return _whole(table.column(place))
+        if hasattr(table, "iloc"):
+            return _from_pandas(table.iloc[:, place])
+        series = table.to_series(place)
+        return None if series.dtype.is_object() else _whole(series.to_arrow())
+    except (pa.ArrowException, OverflowError, TypeError):
         return None
-    else:
-        column = series.to_arrow()
+
+
+def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if column.type in _TEXT_TYPES:  # Those of a whole table may pass the 2 GiB of plain strings.
         column = column.cast(pa.large_string())
     return arrays.whole(column) if isinstance(column, pa.ChunkedArray) else column
 
 
-def _spelled(table: Any, place: int) -> pa.Array:
-    """A column of Python objects of several types, as a file would hold it."""
-    values = table.iloc[:, place] if hasattr(table, "iloc") else table.to_series(place)
-    cells = [None if value is None else str(value) for value in values.to_list()]
-    return pa.array([None if cell in ("nan", "<NA>") else cell for cell in cells], pa.string())
+def _from_pandas(series: Any) -> pa.Array:
+    if series.dtype == "category" and series.cat.categories.dtype.kind not in "biuf":
+        # Intervals, dates and mixtures are spelled as in a CSV file that pandas writes.
+        codes = series.cat.codes.to_numpy()
+        values = _from_pandas(series.cat.categories.astype(str))
+        return pa.DictionaryArray.from_arrays(codes, values, mask=codes < 0)
+    try:
+        return _whole(pa.array(series, from_pandas=True))
+    except UnicodeEncodeError:  # A string has half of a surrogate pair.
+        return _as_written(series)
+
+
+def _as_written(values: Any) -> pa.Array:
+    """A column of any Python objects, as a file would hold it."""
+    cells = (str(value).encode(errors="replace") for value in values.to_list())
+    return pa.array([None if it in (b"None", b"nan", b"<NA>") else it for it in cells], pa.string())
 
 
 def _is_number(kind: pa.DataType) -> bool:
@@ -77,7 +90,7 @@ def fields_of(table: Any) -> Fields:
     roles: dict[str, list[str]] = {role: [] for role in ROLES}
     for place, name in enumerate(names):
         column = _column(table, place)
-        kind = "mixed objects" if column is None else column.type
+        kind = "mixed or unusual objects" if column is None else column.type
         if column is not None and kind in _TEXT_TYPES:
             roles["text"].append(name)
         elif column is not None and (pa.types.is_dictionary(kind) or pa.types.is_boolean(kind)):
@@ -97,11 +110,13 @@ def select(table: Any, fields: Fields) -> pa.Table:
     names = column_names(table)
     columns = {}
     for name in fields.names:
-        if len(found := called(name, names)) != 1:
-            problem = "several columns are called" if found else "the table has no column"
-            raise ValueError(f"{problem} {name!r}, which the model needs; {describe(names)}")
-        column = _column(table, found[0])
-        columns[name] = _spelled(table, found[0]) if column is None else column
+        if len(found := field_columns(name, fields, names)) != 1:
+            raise ValueError(field_problem(name, found, names))
+        [place] = found
+        if (column := _column(table, place)) is None:
+            is_pandas = hasattr(table, "iloc")
+            column = _as_written(table.iloc[:, place] if is_pandas else table.to_series(place))
+        columns[name] = column
     faults: Faults = {}
     result = Cells(fields, None, "the table").read_fields(columns, np.arange(len(table)), faults)
     if faults:
@@ -176,7 +191,7 @@ class Cells(Targets):
         for name, column in numbers.items():
             if not (_is_number(column.type) or pa.types.is_boolean(column.type)):
                 written = pc.utf8_trim_whitespace(self._strings(column, name)).cast(pa.string())
-                numbers[name] = _without(written, f"{_BLANK}|{_NO_NUMBER}")
+                numbers[name] = _booleans_as_digits(_without(written, f"{_BLANK}|{_NO_NUMBER}"))
                 self.settle_mark(numbers[name])
         found |= {name: self._numbers(it, name, rows, faults) for name, it in numbers.items()}
         return pa.table(found)
@@ -226,12 +241,21 @@ def _without(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(cells, pattern, ignore_case=True), None, cells)
 
 
+def _booleans_as_digits(cells: pa.Array) -> pa.Array:
+    """Databases and spreadsheets write 1 and 0 for them."""
+    for word, digit in ("true", "1"), ("false", "0"):
+        cells = pc.replace_substring_regex(cells, f"(?i)^{word}$", digit)
+    return cells
+
+
 def category_keys(values: pa.Array) -> list[str]:
     """One spelling for each value, whichever way a format or a typist wrote it.
 
-    >>> category_keys(pa.array(["5", "5.0", "05", "1.50", "TRUE", "Sale.", "N/A", None]))
-    ['5', '5', '5', '1.5', 'true', 'sale', '', '']
+    >>> category_keys(pa.array(["5", "5.0", "05", "1,50", "TRUE", "Sale.", "N/A", None]))
+    ['5', '5', '5', '1.5', '1', 'sale', '', '']
     """
     keys = pc.utf8_rtrim(pc.utf8_lower(pc.utf8_normalize(values, "NFKC")), ".")
-    keys = pc.replace_substring_regex(_without(keys, _BLANK), _PLAIN_NUMBER, r"\1\2\3")
+    keys = _booleans_as_digits(_without(keys, _BLANK))
+    keys = pc.replace_substring_regex(keys, _DECIMAL_COMMA, r"\1.\2")
+    keys = pc.replace_substring_regex(keys, _PLAIN_NUMBER, r"\1\2\3")
     return [key or "" for key in keys.to_pylist()]

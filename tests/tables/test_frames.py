@@ -127,6 +127,56 @@ def test_a_category_is_the_same_however_it_is_typed(model):
     assert len(five := scores([5, 5.0, "5", " 5 ", "5.0", "05"])) == 1
     assert len(empty := scores([None, np.nan, "", " ", "N/A", pd.NA])) == 1
     assert five != empty != scores(["new"] * 6)
+    assert scores(["5,0", "5,00"] * 3) == five != scores(["5,000"] * 6)
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_booleans_are_one_and_zero(model, kind):
+    frame = TEST[0].assign(Member=TEST[0]["Member"].astype(kind))
+    np.testing.assert_array_equal(model.predict_proba(frame), model.predict_proba(TEST[0]))
+    of_numbers = TextClassifier().fit(
+        frame[["Member"]].astype(bool).astype(int), np.arange(600) % 2
+    )
+    np.testing.assert_array_equal(
+        of_numbers.predict_proba(frame), of_numbers.predict_proba(TEST[0])
+    )
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.cut([1, 7], [0, 5, 10]),
+        pd.period_range("2020-01", periods=2, freq="M"),
+        pd.to_datetime(["2020-01-01", "2020-01-02"]),
+        [1, "other"],
+    ],
+    ids=["intervals", "months", "days", "mixed"],
+)
+def test_any_categorical_is_a_category_spelled_as_in_its_file(values, tmp_path):
+    frame = pd.DataFrame({"kind": pd.Categorical([*values, None] * 20), "label": [*"abc"] * 20})
+    classifier = TextClassifier().fit(frame[["kind"]], frame["label"])
+    frame.to_csv(tmp_path / "rows.csv")
+    assert classifier.score(fastlin.read(tmp_path / "rows.csv")) == 1
+
+
+def test_half_a_surrogate_pair_is_no_obstacle():
+    titles = pd.Series([title + " \ud83d" for title in TRAIN[0]["Title"]], dtype=object)
+    assert TextClassifier().fit(TRAIN[0].assign(Title=titles), TRAIN[1]).score(*TEST) > 0.95
+
+
+@pytest.mark.parametrize("name", ["Price %", "price"])
+def test_a_missing_field_is_not_read_from_a_column_of_a_like_name(name, tmp_path):
+    classifier = TextClassifier().fit(TRAIN[0].rename(columns={"Age": name}), TRAIN[1])
+    TEST[0].assign(label=TEST[1]).to_csv(tmp_path / "rows.csv")
+    for rows in TEST, [fastlin.read(tmp_path / "rows.csv")]:
+        with pytest.raises(ValueError, match=f"there is no column '{name}'"):
+            classifier.score(*rows)
+
+
+def test_a_bin_is_named_by_all_its_digits():
+    frame = pd.DataFrame({"day": [20240102, 20240104], "share": [0.1, 39.35]})
+    shares = TextClassifier().fit(frame, ["a", "b"]).explain(frame[1:]).shares
+    assert set(shares) == {"day: 20240104", "share: 39.35"}
 
 
 def test_a_number_s_scale_and_outliers_do_not_matter(model):

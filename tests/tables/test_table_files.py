@@ -170,6 +170,30 @@ def test_curating_with_models_of_different_columns():
     np.testing.assert_allclose(found["c"], worth.predict(TEST[0]), rtol=1e-4)
 
 
+@pytest.mark.parametrize("file", ["a.csv", "a.jsonl", "a.parquet"])
+@pytest.mark.parametrize("column", [None, "Title"])
+@pytest.mark.parametrize("fields", [["Title", "Body"], ["Title", "Price"], ["Price"]], ids=str)
+def test_a_model_of_one_text_reads_the_same_beside_a_table_s(fields, column, file):
+    frame, labels = labelled(4000)
+    table = TextClassifier().fit(frame[fields], labels)
+    plain = TextClassifier().fit(frame["Body"], frame["Title"])
+    WRITERS[file](frame, file)
+    fastlin.curate(file, "out.csv", models={"a": table, "b": plain}, text=column)
+    found = pd.read_csv("out.csv")
+    assert found["a"].tolist() == table.predict(frame).tolist()
+    assert found["b"].tolist() == plain.predict(frame[column or "Body"]).tolist()
+
+
+def test_columns_that_share_a_name():
+    twice = TRAIN[0].assign(label=TRAIN[1]).rename(columns={"Age": "Price"})
+    twice.to_csv("twice.csv", index=False)
+    call("train train.csv --number Price -o named")
+    with pytest.raises(ValueError, match="several columns are called 'Price'"):
+        call("predict named twice.csv")
+    call("train twice.csv --number 5 -o numbered")
+    assert call("predict numbered twice.csv") == call("predict numbered train.csv --number Price")
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

@@ -28,6 +28,7 @@ from fastlin.io.options import (
     listed,
     model_columns,
     model_fields,
+    shares_rows,
 )
 from fastlin.messages import Message, Option
 
@@ -152,6 +153,25 @@ def called(name: str, names: Sequence[str]) -> list[int]:
     return exact or [i for i, other in enumerate(names) if _key(other) == _key(name) != ""]
 
 
+def field_columns(name: str, fields: Fields, names: Sequence[str]) -> list[int]:
+    """The columns of one of a model's fields. Unless one has its very name, case and gaps may vary.
+
+    Nobody is there to check the match, so `Price %` is never `Price`, nor one field another.
+    """
+
+    def plain(it: str) -> str:
+        return re.sub(r"[\s_.-]", "", it).casefold()
+
+    return [i for i, it in enumerate(names) if it == name] or [
+        i for i, it in enumerate(names) if plain(it) == plain(name) and it not in fields.names
+    ]
+
+
+def field_problem(name: str, found: Sequence[int], names: Sequence[str]) -> str:
+    problem = "several columns are called" if found else "there is no column"
+    return f"{problem} {name!r}, which the model needs; {describe(names)}"
+
+
 def locate(column: Column, names: Sequence[str], option: str, file: str) -> int:
     """Find a column by its exact name, its number from 1, or its name spelled another way."""
     if column not in names and _is_position(column, len(names)):
@@ -214,8 +234,10 @@ def choose_columns(
         problem = f"{names[shared.pop()]!r} is both the label and a field; drop it from one"
         raise ValueError(f"{file}: {problem}")
     as_trained = _as_trained(model_columns(options), names, header, labels)
-    texts = texts or as_trained or places[: len(fields.text)]
-    texts, labels = _completed(texts, labels, only, names, request, file, places)
+    # The fields make the text needless, unless another model takes it.
+    beside = [] if shares_rows(options) else places
+    texts = texts or as_trained or beside[: len(fields.text)]
+    texts, labels = _completed(texts, labels, only, names, request, file, beside)
     if places and texts and not fields.text and not isinstance(options, ModelReadOptions):
         fields = fields._replace(text=tuple(map(str, identify(texts, header))))
         places = texts + places
@@ -226,7 +248,7 @@ def choose_columns(
     )
     if request.labelled:
         only |= {names[i]: i for i in unused if _key(names[i]) in _VERDICT_NAMES}
-    if isinstance(options, ModelReadOptions) and not (as_trained or places or options.text):
+    if isinstance(options, ModelReadOptions) and not (as_trained or beside or options.text):
         _warn_of_other_column(read.text[0], len(names), request)
     request.notes.add_columns(read)
     return Choice(texts, labels, only, read, places)
@@ -241,6 +263,7 @@ def _choose_fields(
         for role in ROLES
     ]
     if isinstance(options, ModelReadOptions):
+        asked[0] = [] if options.shares_rows else asked[0]
         return _trained_fields(options.model_fields, asked, names, header, file)
     places = [i for columns in asked for i in columns]
     if twice := [i for i, uses in Counter(places).items() if uses > 1]:
@@ -253,10 +276,12 @@ def _trained_fields(
     fields: Fields, asked: list[list[int]], names: Sequence[str], header: Sequence[str], file: str
 ) -> tuple[Fields, list[int]]:
     """Find a model's fields by name. Columns that are `asked` for stand in for them, in order."""
-    known = list(map(str, identify(range(len(names)), header)))
+    # A column with no name of its own goes by its number.
+    numbered = zip(map(str, identify(range(len(names)), header)), header, strict=False)
+    known = [own if own in fields.names else name for own, name in numbered]
     places = []
     for role, recorded, given in zip(ROLES, fields, asked, strict=True):
-        found = [called(name, known) for name in recorded]
+        found = [field_columns(name, fields, known) for name in recorded]
         if given and len(given) == len(recorded):
             is_renamed = sorted(found) != sorted([i] for i in given)
             found = [[i] for i in given] if is_renamed else found
@@ -270,10 +295,8 @@ def _trained_fields(
             raise ValueError(Option(role) + f"{problem}; drop it, since the model knows its own")
         for name, matches in zip(recorded, found, strict=True):
             if len(matches) != 1:
-                problem = f"there is no column {name!r}, which the model needs; {describe(names)}"
-                raise ValueError(
-                    f"{file}: {problem}; add it, or name its like with " + Option(role)
-                )
+                problem = field_problem(name, matches, names)
+                raise ValueError(f"{file}: {problem}; name the one to read with " + Option(role))
             places += matches
     return fields, places
 
