@@ -24,20 +24,17 @@ _NGRAMS = 10
 
 def _sample(corpus: Any) -> Any:
     """The first texts or rows of a table, up to about `_SAMPLE_BYTES`."""
-    import pyarrow as pa
-
     from fastlin.io.corpus import batches
+    from fastlin.io.tables import gathered
 
     found, size = [], 0
     for batch in batches(corpus, labelled=False):
         if batch.texts is None:
             raise ValueError("--sample needs text, and a LIBSVM file has none")
-        found.append(batch)
-        if (size := size + batch.texts.nbytes + batch.rows) > _SAMPLE_BYTES:
+        found.append(data := batch.texts if batch.fields is None else batch.fields)
+        if (size := size + data.nbytes + batch.rows) > _SAMPLE_BYTES:
             break
-    if found and all(batch.fields is not None for batch in found):
-        return pa.concat_tables((batch.fields for batch in found), promote_options="permissive")
-    return [text for batch in found for text in batch.texts.to_pylist()]  # type: ignore[union-attr]
+    return gathered(found)
 
 
 def _row(text: str, fields: Fields) -> Any:

@@ -145,6 +145,14 @@ def joined_texts(table: pa.Table, names: Sequence[str]) -> pa.Array:
     return pc.binary_join_element_wise(*texts, line_break, null_handling="replace")
 
 
+def gathered(parts: Sequence[pa.Table | pa.Array]) -> pa.Table | list[str]:
+    """The fields of several batches as one table. If any has only bare texts, all give those."""
+    if parts and all(map(is_table, parts)):
+        return pa.concat_tables(parts, promote_options="permissive")
+    texts = (joined_texts(it, it.column_names) if is_table(it) else it for it in parts)
+    return [text for part in texts for text in part.to_pylist()]
+
+
 def one_row(row: Any) -> Any:
     """A table, given a table of one row, a dict, or a row of a pandas frame."""
     if isinstance(row, Mapping) or (hasattr(row, "iloc") and not is_table(row)):

@@ -158,6 +158,19 @@ def test_the_commands():
     )
 
 
+@pytest.mark.parametrize("flags", [FLAGS, "--text Title --text Body"])
+def test_the_report_names_fields_and_keeps_them_text(flags):
+    frame = TRAIN[0].assign(label=TRAIN[1], Title=TRAIN[0]["Title"] + " <i>")
+    frame = frame.rename(columns={"Title": "<b>"})
+    frame.to_csv("a.csv")
+    frame.assign(label=TEST[1]).to_parquet("b.parquet")
+    call(f"train a.csv {flags.replace('Title', '<b>')} -o m")
+    call("test m a.csv b.parquet --report page.html")
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "&lt;b&gt;: too small &lt;i&gt; · Body: w" in page
+    assert ("Member: " in page) == (flags == FLAGS)
+
+
 def test_curating_with_models_of_different_columns():
     table = TextClassifier().fit(*TRAIN)
     plain = TextClassifier().fit(TRAIN[0][["Body"]], TRAIN[1])

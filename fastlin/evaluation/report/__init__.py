@@ -10,15 +10,16 @@ from fastlin.evaluation.report.markup import filled, side_by_side, table, write_
 from fastlin.evaluation.thresholds import ThresholdQuery
 from fastlin.io.corpus import Corpus
 from fastlin.io.files import Location
+from fastlin.io.tables import gathered
 from fastlin.messages import Option
 from fastlin.model.model import Model, predictor_of
 from fastlin.model.targets import Labels
 
 
-def _strongest(model: Model, sample: list[str]) -> str:
+def _strongest(model: Model, findings: Findings) -> str:
     if predictor_of(model).takes_matrix:
         return "<p>This model learned from numbers, so it has no n-grams.</p>"
-    found = model.top_features(sample, 8).items()
+    found = model.top_features(gathered(findings.sample), 8).items()
     rows = [(k, " · ".join(" | ".join(it.ngrams[:3]) for it in features)) for k, features in found]
     return table([("label", "n-grams"), *rows], "words")
 
@@ -54,7 +55,7 @@ def write_report(
         classes=table(evaluation.class_table(summary), "numbers"),
         thresholds=plots.thresholds(findings),
         reliability=plots.reliability(findings),
-        strongest=_strongest(model, findings.sample),
+        strongest=_strongest(model, findings),
         mistakes=table(
             [("probability", "predicted", "true", "text"), *findings.mistakes()], "words"
         ),

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from fastlin.evaluation.judging import Judged
 from fastlin.evaluation.report.markup import excerpt
@@ -13,11 +14,20 @@ from fastlin.model.ranking import true_cells
 STEPS = 100  # The thresholds at which precision and recall are plotted.
 BINS = 15  # The points of the reliability curve.
 _MISTAKES = 25  # How many of the most confident are listed.
-_SAMPLE_CHARACTERS = 20_000_000  # The text in which the strongest n-grams are sought.
+_SAMPLE_BYTES = 20_000_000  # Of the rows in which the strongest n-grams are sought.
 
 
 def _bin(probabilities: Array, count: int) -> Array:
     return np.asarray(np.minimum(probabilities * count, count - 1), np.int64)
+
+
+def _quoted(data: Any, row: int) -> str:
+    """The start of a text, or of each field of a table's row. A matrix has neither."""
+    if isinstance(data, pa.Table):
+        [cells] = data.slice(row, 1).to_pylist()
+        filled = {name: it for name, it in cells.items() if it not in (None, "")}
+        return " · ".join(excerpt(f"{name}: {it}") for name, it in filled.items())
+    return excerpt(data[row].as_py()) if isinstance(data, pa.Array) else ""
 
 
 class Findings:
@@ -29,19 +39,17 @@ class Findings:
         self.levels = np.zeros((2, len(classes), STEPS))
         # For each bin of the best label's probability: rows, summed probabilities, and right rows.
         self.bins = np.zeros((3, BINS))
-        self.sample: list[str] = []
+        self.sample: list[pa.Array | pa.Table] = []
         self._mistakes: list[tuple[float, Any, str, str]] = []
-        self._room = _SAMPLE_CHARACTERS
+        self._room = _SAMPLE_BYTES
 
     def add(self, judged: Judged) -> None:
-        data = judged.data
-        texts = data.to_pylist() if hasattr(data, "to_pylist") else [""] * len(judged.truth)
         self._count_probabilities(judged)
         self._count_pairs(judged)
-        self._note_mistakes(judged, texts)
-        if self._room > 0:
-            self.sample += texts
-            self._room -= sum(map(len, texts))
+        self._note_mistakes(judged)
+        if self._room > 0 and isinstance(judged.data, pa.Array | pa.Table):
+            self.sample.append(judged.data)
+            self._room -= judged.data.nbytes
 
     def _count_probabilities(self, judged: Judged) -> None:
         # With many classes, nearly all cells are false and in the lowest step.
@@ -60,12 +68,12 @@ class Findings:
         which, given = true_cells((predicted & ~truth)[rows])
         self.pairs.update(zip(missed[which].tolist(), given.tolist(), strict=True))
 
-    def _note_mistakes(self, judged: Judged, texts: list[str]) -> None:
+    def _note_mistakes(self, judged: Judged) -> None:
         wrong = np.flatnonzero(~judged.best_is_right)
         probability = judged.best_probability
         for row in wrong[np.argsort(-probability[wrong], kind="stable")[:_MISTAKES]]:
             true = ", ".join(str(self.classes[k]) for k in np.flatnonzero(judged.truth[row]))
-            predicted, text = self.classes[judged.best[row]], excerpt(texts[row])
+            predicted, text = self.classes[judged.best[row]], _quoted(judged.data, row)
             self._mistakes.append((probability[row], predicted, true or "(unknown)", text))
         self._mistakes = sorted(self._mistakes, key=lambda it: -it[0])[:_MISTAKES]
 
