@@ -7,76 +7,17 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from corpora import ROOT, rated, run, topics
-from typer.testing import CliRunner
+from corpora import ROOT, run, topics
+from crawls import EXAMPLE, MODELS, ROWS, TEXTS, Page, call, counts, files, rows_in, save
 
 import fastlin
-from fastlin.cli import app
-from fastlin.curation import findings, sample
 from fastlin.curation.curator import Curator
 from fastlin.io import streams
-
-MODELS = "--model topic=topic --model q=q --model stars=stars"
-EXAMPLE = f"""{MODELS} --where 'stars>=2' --where 'topic != class0' --keep-fraction 0.1
---by q.class1 --per topic"""
-TEXTS = topics(2300, seed=7)[0]
-ROWS = [{"id": k, "text": it, "meta": {"site": "abc"[k % 3]}} for k, it in enumerate(TEXTS)]
-
-
-def call(words):
-    return CliRunner().invoke(app, ["curate", *shlex.split(words)], catch_exceptions=False).stdout
-
-
-def counts(words):
-    return json.loads(call(f"{words} --json"))
-
-
-def save(name, rows):
-    Path(name).parent.mkdir(exist_ok=True)
-    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
-def files(folder):
-    return {it.name: it.read_bytes() for it in sorted(Path(folder).iterdir()) if it.is_file()}
-
-
-def rows_in(folder):
-    return [json.loads(line) for data in files(folder).values() for line in data.splitlines()]
-
-
-@pytest.fixture(scope="module")
-def models():
-    return {
-        "topic": fastlin.TextClassifier().fit(*topics(600)).model_,
-        "q": fastlin.TextClassifier().fit(*topics(600, classes=2, seed=3)).model_,
-        "stars": fastlin.TextRegressor().fit(*rated(300)).model_,
-    }
-
-
-@pytest.fixture(autouse=True)
-def folder(models, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name, model in models.items():
-        model.save(name)
-    for shard, rows in enumerate([ROWS[:900], [], ROWS[900:1000], ROWS[1000:]]):
-        save(f"crawl/{shard}.jsonl", rows)
-
-
-@pytest.fixture(scope="module")
-def scores(models):
-    table = pd.DataFrame(ROWS)
-    table["topic"] = models["topic"].predict(TEXTS)
-    table["q"] = models["q"].predict(TEXTS)
-    table["q_class1"] = models["q"].predict_proba(TEXTS)[:, 1]
-    table["q_familiarity"] = models["q"].familiarity(TEXTS)
-    table["stars"] = models["stars"].predict(TEXTS)
-    return table
 
 
 def test_every_row_is_kept_or_dropped_with_its_reason(scores):
@@ -169,11 +110,6 @@ def test_labels_may_begin_or_end_with_a_sign(label):
     ):
         found = fastlin.curate("crawl", models={"m": fitted}, where=where, sample=len(TEXTS))
         assert found["kept"] == kept.sum() > 0
-
-
-def test_a_report_may_lie_beside_the_kept_rows():
-    first, second = (counts(f"crawl {EXAMPLE} -o kept/ --report kept/report.html") for _ in "ab")
-    assert (first["written"], second["reused"]) == (4, 4)
 
 
 def test_with_no_condition_every_row_is_written_with_its_scores(scores):
@@ -321,76 +257,6 @@ def test_a_bad_row_leaves_neither_shard():
         call(asked)
     assert list(files("kept")) == list(files("dropped")) == ["0.jsonl", "1.jsonl", "2.jsonl"]
     assert counts(f"{asked} --skip-bad-rows")["skipped"] == 1
-
-
-class Page(HTMLParser):
-    def __init__(self, name):
-        super().__init__()
-        self.tags, self.texts = Counter(), []
-        self.feed(Path(name).read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.update([tag, dict(attributes).get("class")])
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-def test_the_report_shows_the_cuts_and_the_rows_nearest_them(scores, monkeypatch):
-    monkeypatch.setattr(findings, "PLOTTED_ROWS", 500)
-    found = counts(f"crawl -o kept/ {EXAMPLE} --report new/a.html")
-    page = Page("new/a.html")
-    assert (page.tags["svg"], page.tags["bdi"]) == (3, 24)
-    assert page.tags["cut"] >= 3
-    passing = scores.stars >= 2
-    for row in scores[passing].stars.idxmin(), scores[~passing].stars.idxmax():
-        assert TEXTS[row] in page.texts
-    assert {"Kept by length", "Kept by topic", f"{found['kept']:,}"} <= set(page.texts)
-    assert {f"{it['threshold']:.6g}" for it in found["groups"]} <= set(page.texts)
-
-
-def test_users_text_stays_text_in_the_report_and_the_terminal():
-    odd = '<i class="x">&amp;\x1b$body'
-    texts, labels = topics(60, classes=2)
-    fastlin.TextClassifier().fit(texts, [odd + it for it in labels]).save("odd")
-    save("odd.jsonl", [{"text": odd + text, odd: odd} for text in texts])
-    asked = f"--where 'm={odd}class1' --keep-fraction 0.5 --by 'm.{odd}class1' --per '{odd}'"
-    said = call(f"odd.jsonl -o kept/ --model m=odd {asked} --report a.html")
-    page = Page("a.html")
-    assert (page.tags["i"], page.tags["x"]) == (0, 0)
-    assert sum('<i class="x">&amp;\\x1b$body' in text for text in page.texts) > 20
-    assert "\x1b" not in said + Path("a.html").read_text()
-
-
-@pytest.mark.parametrize("inputs", ["crawl/1.jsonl", "crawl --where 'stars>99'"])
-@pytest.mark.parametrize("way", ["-o kept/", "--sample 10"])
-def test_no_row_need_pass(inputs, way):
-    assert counts(f"{inputs} {way} {EXAMPLE} --report a.html")["kept"] == 0
-    assert "No row came this far." in Page("a.html").texts
-
-
-def test_a_sample_is_drawn_from_all_of_each_shard_and_writes_no_rows():
-    for shard in range(5):
-        rows = [{"text": TEXTS[k], "part": f"{shard} {k // 200}"} for k in range(400)]
-        save(f"sorted/{shard}.jsonl", rows)
-    asked = f"sorted -o kept/ --dropped dropped/ {MODELS} --keep-fraction 0.5 --by stars --per part"
-    found = counts(f"{asked} --sample 200 --report a.html")
-    assert (found["rows"], found["written"]) == (200, 0)
-    assert [group["rows"] for group in found["groups"]] == pytest.approx([20] * 10, abs=3)
-    assert "rows in the sample" in Page("a.html").texts
-    assert not {"kept", "dropped"} & set(os.listdir())
-    assert counts(f"{asked} --sample 9999") == counts(asked) | {"written": 0}
-
-
-def test_of_many_shards_a_sample_reads_a_spread_of_them(monkeypatch):
-    monkeypatch.setattr(sample, "_SHARDS", 4)
-    for shard in range(20):
-        save(f"many/{shard:02}.jsonl", [{"text": "w1", "shard": shard}] * 10)
-    asked = f"many {MODELS} --keep-fraction 1 --by stars --per shard --sample"
-    read = sorted(int(group["group"]) for group in counts(f"{asked} 30")["groups"])
-    assert len(read) == 4
-    assert max(np.diff([*read, 20])) <= 8
-    assert counts(f"{asked} 95")["rows"] == 95
 
 
 @pytest.mark.parametrize(
