@@ -1,6 +1,6 @@
 """Excerpts of a few training texts, which show how a model's scores hold up on short text."""
 
-import ctypes
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from fastlin.features.texts import Utf8
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Csr
 from fastlin.kernels.text.ngrams import Hashing, copy_excerpts
+from fastlin.kernels.text.strings import join_texts
 
 _ROWS = 1000  # Those with the lowest fingerprints, which are the first to be held out.
 _TOKENS = np.array([[2, 5], [2, 64]])  # Each row has an excerpt of a length in each range.
@@ -43,44 +44,60 @@ class Excerpts:
         return total
 
 
-Starts = dict[int, bytes]  # Of some texts, by their fingerprints.
+class Starts(NamedTuple):
+    """Copies of the starts of some texts, in order of their fingerprints."""
+
+    fingerprints: Array
+    addresses: Array
+    sizes: Array
+    data: Array  # It holds the bytes.
+
+    @classmethod
+    def lowest(cls, fingerprints: Array, addresses: Array, sizes: Array) -> "Starts":
+        """Of the first text with each of the lowest fingerprints."""
+        rows = np.unique(fingerprints, return_index=True)[1][:_ROWS]
+        offsets = pointers(np.minimum(sizes[rows], _SOURCE_BYTES))
+        data = np.empty(offsets[-1], np.uint8)
+        join_texts(addresses[rows], offsets, data)
+        return cls(fingerprints[rows], data.ctypes.data + offsets[:-1], np.diff(offsets), data)
 
 
 class Sources:
     """The starts of the texts that are to be excerpted. Most are replaced as more rows come."""
 
     def __init__(self) -> None:
-        self._starts: Starts = {}
-        self._highest = 2**32  # No higher fingerprint will be kept.
+        self._parts: list[Starts] = []
+        self._count = 0
+        self._limit = 2**32  # Only lower fingerprints can still be kept.
 
-    def candidates(self, texts: Utf8, fingerprints: Array) -> Starts:
+    def candidates(self, texts: Utf8, fingerprints: Array) -> Starts | None:
         """Those of some more rows that `add` might keep. Any thread may ask at any time."""
-        rows = np.flatnonzero(fingerprints <= np.int64(self._highest))
-        rows = rows[np.unique(fingerprints[rows], return_index=True)[1][:_ROWS]]
-        sizes = np.minimum(texts.sizes[rows], _SOURCE_BYTES)
-        starts = map(ctypes.string_at, texts.addresses[rows].tolist(), sizes.tolist())
-        return dict(zip(fingerprints[rows].tolist(), starts, strict=True))
+        rows = np.flatnonzero(fingerprints < np.int64(self._limit))
+        if not len(rows):
+            return None
+        return Starts.lowest(fingerprints[rows], texts.addresses[rows], texts.sizes[rows])
 
     def add(self, starts: Starts) -> None:
-        if not starts:
-            return
-        self._starts = starts | self._starts
-        if len(self._starts) > 1.5 * _ROWS:
-            lowest = sorted(self._starts)[:_ROWS]
-            self._starts = {fingerprint: self._starts[fingerprint] for fingerprint in lowest}
-            self._highest = lowest[-1]
+        self._parts.append(starts)
+        self._count += len(starts.sizes)
+        if self._count > 1.5 * _ROWS:
+            lowest = self._lowest()
+            self._parts, self._count = [lowest], len(lowest.sizes)
+            if self._count == _ROWS:
+                self._limit = int(lowest.fingerprints[-1])
+
+    def _lowest(self) -> Starts:
+        fingerprints, addresses, sizes, _ = zip(*self._parts, strict=True)
+        return Starts.lowest(*map(np.concatenate, (fingerprints, addresses, sizes)))
 
     def excerpts(self, hashing: Hashing) -> Excerpts:
-        if not (lowest := sorted(self._starts)[:_ROWS]):
+        if not self._parts:
             return Excerpts()
-        starts = [self._starts[fingerprint] for fingerprint in lowest]
-        joined = np.frombuffer(b"".join(starts), np.uint8)
-        bounds = pointers(np.array(list(map(len, starts))))
-        addresses = (joined.ctypes.data + bounds[:-1]).repeat(2)
-        sizes = np.diff(bounds).repeat(2)
+        starts = self._lowest()
+        addresses, sizes = starts.addresses.repeat(2), starts.sizes.repeat(2)
 
         kinds = np.arange(len(sizes)) % 2
-        keys = 2 * np.repeat(lowest, 2) + kinds
+        keys = 2 * starts.fingerprints.astype(np.int64).repeat(2) + kinds
         # The key stands in for random numbers, so that every reading takes the same excerpts.
         places, lengths = keys * np.array([[0.6180339887], [0.7548776662]]) % 1
         least, most = _TOKENS[kinds].T

@@ -53,11 +53,12 @@ class TextNumbering:
         for piece, unnumbered, rare_words, starts in hashed:
             self.vocabulary.assign(piece.X.indices, unnumbered)
             self.word_counts.add(rare_words, piece.fingerprints)
-            self._sources.add(starts)
+            if starts:
+                self._sources.add(starts)
             yield piece
         self.excerpts.add(self._sources.excerpts(self._hashing))
 
-    def _hash(self, chunk: Chunk) -> tuple[Piece, Array | None, Csr, Starts]:
+    def _hash(self, chunk: Chunk) -> tuple[Piece, Array | None, Csr, Starts | None]:
         """On a thread: the rows, the places of their buckets that have no number yet, and more."""
         hashing, recurring = self._hashing, self.word_counts.recurring
         addresses, sizes, _ = texts = chunk.encode()
@@ -85,7 +86,7 @@ class TextNumbering:
             unnumbered = look_up.unnumbered[:count]
         return piece, unnumbered, rare_words, self._finish(texts, piece, unnumbered)
 
-    def _finish(self, texts: Utf8, piece: Piece, unnumbered: Array | None) -> Starts:
+    def _finish(self, texts: Utf8, piece: Piece, unnumbered: Array | None) -> Starts | None:
         """The rest of the work on a thread."""
         return self._sources.candidates(texts, piece.fingerprints)
 
@@ -101,7 +102,7 @@ class TextWeighing(TextNumbering):
         self._scale = np.full(vocabulary.n_buckets + 2, features.scale[0])
         self._scale[: len(features.scale)] = features.scale
 
-    def _finish(self, texts: Utf8, piece: Piece, unnumbered: Array | None) -> Starts:
+    def _finish(self, texts: Utf8, piece: Piece, unnumbered: Array | None) -> Starts | None:
         """While they are weighted, buckets with no number yet take one that no feature has."""
         X = piece.X
         places = np.arange(len(X.indices)) if unnumbered is None else unnumbered
@@ -110,4 +111,4 @@ class TextWeighing(TextNumbering):
         X.indices[places] = np.where(numbers > 0, numbers, len(self._scale) - 1)
         weigh_rows(X, self._scale, self._scaling)
         X.indices[places] = buckets
-        return {}
+        return None

@@ -1,8 +1,7 @@
 """How many rows of each class hold each feature, and what that makes the feature worth."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from queue import LifoQueue
 from typing import Any
 
@@ -11,102 +10,101 @@ import numpy as np
 from fastlin.dataset.blocks import grown, label_rows
 from fastlin.dataset.dataset import Dataset, Selection
 from fastlin.kernels.learning import weighting as kernels
+from fastlin.kernels.learning.weighting import Sums
 from fastlin.kernels.numbers import Array
+from fastlin.kernels.sparse import Block
 from fastlin.threads import each, thread_count
 
-BY_CLASS = (
-    "class",
-    "rare_class",
-    "delta_idf",
-)  # The weightings that need frequencies for each class.
+BY_CLASS = "class", "rare_class", "delta_idf"  # The weightings that need each class's frequencies.
 _SLICE = 2**16  # Features whose statistics stay in cache together.
+_BANDS_PER_THREAD = 4  # More would cost more Python, and fewer would be less even.
 
 
-def _by_class(selection: Selection, classes: int) -> list[Selection]:
+def _by_group(selection: Selection, classes: int, overall: bool) -> tuple[Array, Array]:
+    """Each class's rows in turn and then any `overall` ones, and the group of each of them."""
     block = selection.block
-    wanted = np.zeros(len(block.weights), bool)
-    wanted[selection.order] = True
-    rows = label_rows(block)
-    labels = block.labels[wanted[rows]].astype(np.min_scalar_type(classes))  # Short ones sort fast.
-    rows = rows[wanted[rows]]
-    ends = np.cumsum(np.bincount(labels, minlength=classes))[:-1]
-    groups = np.split(rows[np.argsort(labels, kind="stable")], ends)
-    return [selection._replace(order=group) for group in groups]
+    order = selection.order[block.weights[selection.order] > 0]
+    rows, groups = order[:0], order[:0]
+    if classes:
+        wanted = np.zeros(len(block.weights), bool)
+        wanted[order] = True
+        owners = label_rows(block)
+        labels = block.labels[wanted[owners]]
+        places = np.argsort(labels.astype(np.min_scalar_type(classes)), kind="stable")  # By radix.
+        rows, groups = owners[wanted[owners]][places], labels[places]
+    if overall:
+        rows, groups = np.append(rows, order), np.append(groups, np.full(len(order), classes))
+    return rows.astype(np.int64), groups.astype(np.int64)
 
 
-@dataclass
-class _Sum:
-    totals: Array
-    size: float = 0
-    entries: int = 0
+class _Band:
+    """The sums of some groups, in copies that one thread at a time adds to.
 
+    An unused copy takes no memory.
+    """
 
-class _Sums:
-    """A group's sum, in parts that one thread at a time adds to. An unused part takes no memory."""
+    def __init__(self, sums: Sums, copies: int) -> None:
+        self._copies = [sums]
+        for _ in range(1, copies):
+            self._copies.append(Sums(*(np.zeros(it.shape, it.dtype) for it in sums)))
+        self._idle = LifoQueue[Sums]()
+        for copy in reversed(self._copies):
+            self._idle.put(copy)
 
-    def __init__(self, totals: Array, copies: int) -> None:
-        self._parts = [_Sum(totals)]
-        self._parts += (_Sum(np.zeros(len(totals), totals.dtype)) for _ in range(1, copies))
-        self._idle = LifoQueue[_Sum]()
-        for part in reversed(self._parts):
-            self._idle.put(part)
-
-    @contextmanager
-    def borrowed(self) -> Iterator[_Sum]:
-        part = self._idle.get()
+    def add(self, block: Block, rows: Array, groups: Array, weighted: bool) -> None:
+        copy = self._idle.get()
         try:
-            yield part
+            kernels.add_up(block, rows, groups, weighted, copy)
         finally:
-            self._idle.put(part)
+            self._idle.put(copy)
 
-    def merge(self) -> tuple[float, int]:
-        """Complete the `totals` that were given, and return the size and the entries."""
-        first, *others = self._parts
+    def merge(self) -> None:
+        """Complete the sums that were given."""
+        first, *others = self._copies
         for other in others:
-            if other.size:
-                first.totals += other.totals
-        return sum(part.size for part in self._parts), sum(part.entries for part in self._parts)
+            if other.sizes.any():
+                for total, part in zip(first, other, strict=True):
+                    total += part
 
 
 def add_up(
     dataset: Dataset, features: int, classes: int, overall: bool, dtype: type[np.number[Any]]
-) -> tuple[Array, Array, Array]:
-    """For each class, and then `overall`: each feature's total, the rows, and their entries.
+) -> Sums:
+    """The sums of each class, and then the `overall` ones.
 
     A row counts once, for each feature that it holds; or by its weight and values, if the `dtype`
     is float64. Rows of no weight never count.
     """
-    groups = classes + 1 if overall else classes
+    count = classes + 1 if overall else classes
     weighted = dtype is np.float64
-    totals = np.zeros((groups, features), dtype)
-    sizes, entries = np.zeros((2, groups))
+    threads = thread_count(dataset.n_jobs)
+    sums = Sums(np.zeros((count, features), dtype), np.zeros(count), np.zeros(count))
     # Counts come out the same in any order, so with few groups, threads add to copies of theirs.
-    copies = 1 if weighted else -(-thread_count(dataset.n_jobs) // groups)
-    sums = [_Sums(own, copies) for own in totals]
-
-    def add(job: tuple[int, Selection]) -> None:
-        group, (_, block, rows, _) = job
-        with sums[group].borrowed() as own:
-            own.size += block.weights[rows].sum(dtype=float) if weighted else len(rows)
-            own.entries += kernels.add_up(block, rows, weighted, own.totals)
+    copies = 1 if weighted else -(-threads // count)
+    bounds = np.linspace(0, count, min(count, _BANDS_PER_THREAD * threads) + 1).astype(int)
+    bands = [Sums(*(it[first:end] for it in sums)) for first, end in pairwise(bounds)]
+    adders = [_Band(band, copies) for band in bands]
 
     def add_block(number: int, selection: Selection) -> None:
-        block, order = selection.block, selection.order
-        selection = selection._replace(order=order[block.weights[order] > 0])
-        parts = _by_class(selection, classes) if classes else []
-        if overall:
-            parts.append(selection)
-        runs = [[part._replace(order=run) for run in part.runs(1)] for part in parts]
+        block = selection.block
+        rows, groups = _by_group(selection, classes, overall)
+
+        def add(job: tuple[int, Array]) -> None:
+            band, run = job
+            adders[band].add(block, rows[run], groups[run] - bounds[band], weighted)
+
+        spans = pairwise(np.searchsorted(groups, bounds))
+        runs = [list(selection._replace(order=np.arange(*span)).runs(1)) for span in spans]
         splits = (weighted or dataset.in_memory) and len(block.X.indices) > 2**20
         for turn in range(0, max(map(len, runs)), copies):
             jobs = [(k, run) for k, own in enumerate(runs) for run in own[turn : turn + copies]]
-            first = number % len(jobs)  # So that the threads of other blocks want other groups.
+            first = number % len(jobs)  # So that the threads of other blocks want other bands.
             each(add, jobs[first:] + jobs[:first], dataset.n_jobs if splits else 1)
 
     dataset.visit(add_block, in_turn=weighted)
-    for group, own in enumerate(sums):
-        sizes[group], entries[group] = own.merge()
-    return totals, sizes, entries
+    for adder in adders:
+        adder.merge()
+    return sums
 
 
 def _less(counts: Array, others: Array) -> Array:

@@ -4,25 +4,30 @@ A table has a line for each feature, with its classes side by side: one column f
 else a multiple of `LANES`. Line 0 belongs to no feature, and holds the intercept.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastlin.kernels.compile import inline, kernel
-from fastlin.kernels.numbers import Array, f64, i64, u64
+from fastlin.kernels.numbers import Array, f64, i32, i64, u64
 from fastlin.kernels.simd.lanes import nonzero
 from fastlin.kernels.simd.vectors import (
-    LANES,
+    WIDE,
+    choose,
     convert,
     copy,
+    greatest,
     least,
     like,
     load,
+    load_like,
+    load_wide,
+    ordered,
     prefetch,
     store,
 )
 
-_AHEAD = 32  # Entries between asking for a line of weights and using it.
+_AHEAD = 64  # Entries between asking for a line of weights and using it.
 _LINE = 16  # Four-byte items in a cache line.
 _FORESEEN = 1024  # Entries of coming rows to ask for.
 
@@ -88,6 +93,23 @@ def _four_lines(indices: Array, j: int, width: int) -> tuple[int, int, int, int]
 
 
 @inline
+def _plus_four(total: Array, table: Array, lines: Any, x: Any, k: int) -> Array:
+    """A vector of sums for the columns from `k`, plus four lines times their values."""
+    a, b, c, d = lines
+    left = load_like(total, table, a + k) * x[0] + load_like(total, table, b + k) * x[1]
+    right = load_like(total, table, c + k) * x[2] + load_like(total, table, d + k) * x[3]
+    return total + (left + right)
+
+
+@inline
+def _prefetch_four(table: Array, lines: Any, k: int) -> None:
+    prefetch(table, lines[0] + k)
+    prefetch(table, lines[1] + k)
+    prefetch(table, lines[2] + k)
+    prefetch(table, lines[3] + k)
+
+
+@inline
 def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
     """out = x · table, without the intercept."""
     size, width = len(indices), table.shape[1]
@@ -97,6 +119,7 @@ def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
             total += values[j] * table[indices[j], 0]
         out[0] = total
         return
+    whole = width & -WIDE  # The columns that fill wide vectors. One narrow vector may follow.
     for k in range(width):
         out[k] = 0
     for j in range(least(size, _AHEAD)):
@@ -104,20 +127,21 @@ def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
             prefetch(table, indices[j] * width + k)
     # Four entries at a time, so that the sum seldom waits for its own last store.
     for j in range(0, size - 3, 4):
-        a, b, c, d = _four_lines(indices, j, width)
+        lines = _four_lines(indices, j, width)
         coming = _four_lines(indices, least(j + _AHEAD, size - 4), width)
         x = values[u64(j)], values[u64(j + 1)], values[u64(j + 2)], values[u64(j + 3)]
-        for k in range(0, width, LANES):
-            prefetch(table, coming[0] + k)
-            prefetch(table, coming[1] + k)
-            prefetch(table, coming[2] + k)
-            prefetch(table, coming[3] + k)
-            left = load(table, a + k) * x[0] + load(table, b + k) * x[1]
-            right = load(table, c + k) * x[2] + load(table, d + k) * x[3]
-            store(out, k, load(out, k) + (left + right))
+        for k in range(0, whole, WIDE):
+            _prefetch_four(table, coming, k)
+            store(out, k, _plus_four(load_wide(out, k), table, lines, x, k))
+        if whole < width:
+            _prefetch_four(table, coming, whole)
+            store(out, whole, _plus_four(load(out, whole), table, lines, x, whole))
     for j in range(size & ~3, size):
-        for k in range(0, width, LANES):
-            store(out, k, load(out, k) + load(table, indices[j] * width + k) * values[j])
+        line, value = indices[j] * width, values[j]
+        for k in range(0, whole, WIDE):
+            store(out, k, load_wide(out, k) + load_wide(table, line + k) * value)
+        if whole < width:
+            store(out, whole, load(out, whole) + load(table, line + whole) * value)
 
 
 @inline
@@ -129,42 +153,60 @@ def score_row(indices: Array, values: Array, table: Array, scale: float, out: Ar
 
 
 @inline
-def add_row(indices: Array, values: Array, step: Array, factor: float, table: Array) -> None:
-    """table += factor * outer(x, step), skipping the classes that don't move."""
+def _add_changes(
+    indices: Array, values: Array, changes: Array, table: Array, k: int, coming: Array | None
+) -> None:
+    """Add a vector of changes, times each value, to the columns from `k`."""
     width = table.shape[1]
-    if width == 1:
-        change = like(table, factor * step[0])
-        if change != 0:
-            for j in range(len(indices)):
-                table[indices[j], 0] += change * values[j]
-        return
-    for k in range(0, width, LANES):
-        changes = convert(load(step, k), table) * factor
-        if nonzero(changes):
-            for j in range(len(indices)):
-                at = indices[j] * width + k
-                store(table, at, load(table, at) + changes * values[j])
+    if nonzero(changes):
+        for j in range(len(indices)):
+            if coming is not None:
+                prefetch(table, coming[j] * width + k)
+            at = indices[j] * width + k
+            store(table, at, load_like(changes, table, at) + changes * values[j])
+    elif coming is not None:
+        for j in range(len(indices)):
+            prefetch(table, coming[j] * width + k)
 
 
 @inline
-def add_row_and_prefetch(
-    indices: Array, values: Array, step: Array, factor: float, table: Array, coming: Array
+def _add_change(
+    indices: Array, values: Array, change: float, table: Array, coming: Array | None
 ) -> None:
-    """`add_row`, whose weights are in cache. Meanwhile fetch those of as many `coming` indices.
-
-    Only one column gains by this: `dot_row` has time to fetch wider lines itself.
-    """
-    if table.shape[1] > 1:
-        add_row(indices, values, step, factor, table)
-        return
-    change = like(table, factor * step[0])
-    if change == 0:
+    """The same for a table of one column."""
+    if change != 0:
+        for j in range(len(indices)):
+            if coming is not None:
+                prefetch(table, coming[j])
+            table[indices[j], 0] += change * values[j]
+    elif coming is not None:
         for j in range(len(indices)):
             prefetch(table, coming[j])
-        return
-    for j in range(len(indices)):
-        prefetch(table, coming[j])
-        table[indices[j], 0] += change * values[j]
+
+
+@inline
+def add_row(
+    indices: Array,
+    values: Array,
+    step: Array,
+    factor: float,
+    table: Array,
+    coming: Array | None = None,
+) -> None:
+    """table += factor * outer(x, step), skipping the classes that don't move.
+
+    Meanwhile fetch the lines of as many `coming` indices, since those of `x` are in cache.
+    """
+    width = table.shape[1]
+    if width == 1:
+        return _add_change(indices, values, like(table, factor * step[0]), table, coming)
+    whole = width & -WIDE
+    for k in range(0, whole, WIDE):
+        changes = convert(load_wide(step, k), table) * factor
+        _add_changes(indices, values, changes, table, k, coming)
+    if whole < width:
+        last_changes = convert(load(step, whole), table) * factor
+        _add_changes(indices, values, last_changes, table, whole, coming)
 
 
 @inline
@@ -176,12 +218,13 @@ def add_intercept(step: Array, factor: float, table: Array) -> None:
 @inline
 def argmax(scores: Array) -> int:
     """The first of the largest."""
-    best = 0
-    top = scores[0]
-    for k in range(1, len(scores)):
-        if scores[k] > top:
-            best, top = k, scores[k]
-    return best
+    top = ordered(scores[0])
+    for k in range(len(scores)):
+        top = greatest(top, ordered(scores[k]))
+    first = i32(len(scores))
+    for k in range(len(scores)):
+        first = least(first, choose(ordered(scores[k]) == top, i32(k), len(scores)))
+    return i64(first)
 
 
 @kernel

@@ -21,6 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastlin.dataset.blocks import aligned
 from fastlin.dataset.dataset import Dataset, Selection
 from fastlin.dataset.store import DualStore
 from fastlin.kernels.learning.passes import (
@@ -134,7 +135,7 @@ def _sweep(dataset: Dataset, tables: _Tables, store: DualStore, plan: _Plan) -> 
     def learn_block(number: int, selection: Selection) -> None:
         block = selection.block
         if (duals := store.get(selection.key)) is None:
-            duals = np.zeros((len(block.weights), plan.layout.loss_width), dtype)
+            duals = aligned(np.zeros, (len(block.weights), plan.layout.loss_width), dtype)
         runs = selection.runs(plan.layout.width, threads=sharing.row_groups)
         tallies.extend([learn_run(block, run, duals) for run in runs])
         store[selection.key] = duals

@@ -19,7 +19,7 @@ import numpy as np
 
 from fastlin.kernels.compile import inline, with_methods
 from fastlin.kernels.numbers import Array, exp, log
-from fastlin.kernels.simd.vectors import choose, greatest, least, like
+from fastlin.kernels.simd.vectors import choose, greatest, least, like, ordered, reinterpret
 from fastlin.kernels.sparse import argmax
 
 NEVER = -1e30
@@ -168,7 +168,8 @@ class SquaredHinge(NamedTuple):
         self, z: Array, truth: Array, duals: Array, q_ii: Any, cost: Any, change: Array
     ) -> tuple[Any, Any]:
         """Hsieh et al. (2008), for every class at once: `t * dual` is never negative."""
-        worst = gap = like(z, 0)
+        gap = like(z, 0)
+        worst = ordered(gap)
         ridge = like(z, 0.5) / cost
         for k in range(len(z)):
             sign = _sign(truth, k)
@@ -176,8 +177,8 @@ class SquaredHinge(NamedTuple):
             slope = sign * z[k] - like(z, 1) + ridge * alpha
             gap += alpha * (slope - like(z, 0.5) * ridge * alpha)
             change[k] = sign * greatest(-slope / (q_ii + ridge), -alpha)
-            worst = greatest(worst, choose(alpha > 0, abs(slope), -slope))
-        return worst, gap
+            worst = greatest(worst, ordered(choose(alpha > 0, abs(slope), -slope)))
+        return reinterpret(worst), gap
 
     def best_constant(self, shares: Array) -> Array:
         return 2 * shares - 1

@@ -10,12 +10,11 @@ from fastlin.kernels.compile import inline, kernel
 from fastlin.kernels.learning.losses import NEVER
 from fastlin.kernels.learning.rules import SCALE
 from fastlin.kernels.numbers import Array, u64
-from fastlin.kernels.simd.vectors import greatest, least, like
+from fastlin.kernels.simd.vectors import WIDE, greatest, least, like, prefetch
 from fastlin.kernels.sparse import (
     Block,
     add_intercept,
     add_row,
-    add_row_and_prefetch,
     argmax,
     coming_start,
     entries,
@@ -198,6 +197,9 @@ def dual_pass(
     for position in range(len(order)):
         i = order[position]
         prefetch_rows(block, order, position + 1)  # The next row's indices are needed early.
+        own_duals = duals[i, row.first_class :]
+        for k in range(0, len(row.z), WIDE):
+            prefetch(own_duals, k)
         _score(loss, block, i, table, 1.0, row, tallies[0])
         if len(verdicts):
             best = argmax(row.z)
@@ -213,11 +215,10 @@ def dual_pass(
         if length + bias_squared == 0:
             q_ii = like(table, 1)  # The row moves no weight; any step settles its duals.
         share = like(table, damping.first + (damping.last - damping.first) * position / len(order))
-        own_duals = duals[i, row.first_class :]
         _step_duals(problem, row, own_duals, q_ii, block.weights[i], share, tallies)
         change = row.gradient
         coming = block.X.indices[coming_start(block.X, order, position, len(indices)) :]
-        add_row_and_prefetch(indices, values, change[_own(table)], replicas, table, coming)
+        add_row(indices, values, change[_own(table)], replicas, table, coming)
         add_intercept(change[_own(table)], replicas * bias_squared, table)
 
 

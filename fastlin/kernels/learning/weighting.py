@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fastlin.kernels.compile import inline, kernel, routine
 from fastlin.kernels.numbers import Array, f32, log, u64
 from fastlin.kernels.simd.vectors import choose, greatest, least, like, prefetch
-from fastlin.kernels.sparse import Block, Csr, coming_start, entries, prefetch_onward
+from fastlin.kernels.sparse import Block, Csr, coming_start, entries, prefetch_onward, prefetch_rows
 
 COUNT, LOG, BINARY = range(3)
 _AHEAD = 256
@@ -22,6 +22,14 @@ class Scaling(NamedTuple):
     # For a row of a table, the lengths of its texts. See `features/tables.py`.
     joined: float = 0.0
     own_words: float = 0.0
+
+
+class Sums(NamedTuple):
+    """Each array has a line or an item for each group of rows, such as a class."""
+
+    totals: Array  # Of each feature. That of the unknown ones may overflow.
+    sizes: Array  # The number of rows, or their weight.
+    entries: Array  # Those of known features.
 
 
 @inline
@@ -136,16 +144,18 @@ def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
 
 
 @kernel
-def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> int:
-    """Add to each feature's total the rows that hold it, or its weighted values.
-
-    Return the number of entries, but for the unknown features', whose total may overflow.
-    """
-    count = 0
+def add_up(block: Block, rows: Array, groups: Array, weighted: bool, sums: Sums) -> None:
+    """Add each row to its group's sums: once, or by its weight and values."""
     for position in range(len(rows)):
+        prefetch_rows(block, rows, position + 1)
         indices, values = entries(block.X, rows[position])
+        group = groups[position]
+        totals = sums.totals[group]
+        known = 0
         for j in range(len(indices)):
-            count += indices[j] > 0
+            known += indices[j] > 0
+        sums.entries[group] += known
+        sums.sizes[group] += block.weights[rows[position]] if weighted else 1
         if weighted:
             weight = like(totals, block.weights[rows[position]])
             for j in range(len(indices)):
@@ -155,7 +165,6 @@ def add_up(block: Block, rows: Array, weighted: bool, totals: Array) -> int:
             for j in range(len(indices)):
                 prefetch(totals, coming[j])
                 totals[indices[j]] += 1
-    return count
 
 
 @kernel

@@ -27,10 +27,11 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrin
 
 
 class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, lanes: int = 0) -> None:
+        usual = LANES if dtype in types.real_domain else WIDE if dtype.bitwidth > 8 else BLOCK
         self.dtype = dtype
-        self.lanes = LANES if dtype in types.real_domain else WIDE if dtype.bitwidth > 8 else BLOCK
-        super().__init__(f"Vector({dtype})")
+        self.lanes = lanes or usual
+        super().__init__(f"Vector({dtype}, {self.lanes})")
 
 
 @register_model(Vector)
@@ -117,8 +118,26 @@ def load(typer: Any, array: Any, offset: Any) -> Any:
 
 
 @intrinsic
+def load_wide(typer: Any, array: Any, offset: Any) -> Any:
+    """`WIDE` floats: a cache line of float32."""
+    return Vector(array.dtype, WIDE)(array, types.int64), _reader(Vector(array.dtype, WIDE), WIDE)
+
+
+@intrinsic
+def load_like(typer: Any, other: Any, array: Any, offset: Any) -> Any:
+    """As many items as another vector has."""
+    vector = Vector(array.dtype, other.lanes)
+    emit = _reader(vector, vector.lanes)
+
+    def without_other(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(context, builder, vector(*signature.args[1:]), values[1:])
+
+    return vector(other, array, types.int64), without_other
+
+
+@intrinsic
 def store(typer: Any, array: Any, offset: Any, vector: Any) -> Any:
-    return types.void(array, types.int64, Vector(array.dtype)), _writer(vector.lanes)
+    return types.void(array, types.int64, Vector(array.dtype, vector.lanes)), _writer(vector.lanes)
 
 
 @inline
@@ -130,7 +149,7 @@ def clear(array: Any, offset: int) -> None:
 @intrinsic
 def convert(typer: Any, vector: Any, array: Any) -> Any:
     """A vector of floats, widened to the type of the array's items."""
-    result = Vector(array.dtype)
+    result = Vector(array.dtype, vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.fpext(values[0], context.get_value_type(result))
@@ -201,11 +220,26 @@ def copy(typer: Any, target: Any, offset: Any, source: Any) -> Any:
 
 @intrinsic
 def reinterpret(typer: Any, number: Any) -> Any:
-    """The bits of a float32 as an int32, or the reverse."""
-    result = types.int32 if number == types.float32 else types.float32
+    """The bits of a float as a whole number of the same size, or the reverse."""
+    kind = "int" if number in types.real_domain else "float"
+    result = getattr(types, f"{kind}{number.bitwidth}")
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(result))
+
+    return result(number), emit
+
+
+@intrinsic
+def ordered(typer: Any, number: Any) -> Any:
+    """A float as a whole number that sorts as it does. A search for the greatest then vectorises."""
+    result = types.Integer.from_bitwidth(number.bitwidth)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(result)
+        bits = builder.bitcast(values[0], kind)
+        is_negative = builder.icmp_signed("<", bits, kind(0))
+        return builder.select(is_negative, builder.sub(kind(result.minval), bits), bits)
 
     return result(number), emit
 
