@@ -63,6 +63,9 @@ def familiarity(known: WordHashes, scratch: Scratch, tokens: int, enough: float)
     """The known share of a sample of the words just hashed; or 1 as soon as that is `enough`."""
     words = scratch.words[2][1 : tokens + 1]
     sampled = least(len(words), SAMPLE)
+    mask = len(known.slots) - 1
+    for k in range(sampled):
+        prefetch(known.slots, words[u64(greatest(k, k * len(words) // SAMPLE))] & mask)
     found = judged = 0
     for k in range(sampled):
         word = _stored(words[u64(greatest(k, k * len(words) // SAMPLE))])

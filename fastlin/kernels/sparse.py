@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlin.kernels.compile import inline, kernel
+from fastlin.kernels.compile import inline, kernel, with_methods
 from fastlin.kernels.numbers import Array, f64, i32, i64, u64
 from fastlin.kernels.simd.lanes import nonzero
 from fastlin.kernels.simd.vectors import (
@@ -27,15 +27,20 @@ from fastlin.kernels.simd.vectors import (
     store,
 )
 
-_AHEAD = 64  # Entries between asking for a line of weights and using it.
+_AHEAD = 2048  # Weights that have been asked for, and not yet used.
 _LINE = 16  # Four-byte items in a cache line.
 _FORESEEN = 1024  # Entries of coming rows to ask for.
 
 
+@with_methods
 class Csr(NamedTuple):
     indptr: Array  # int64
     indices: Array  # uint32
     values: Array  # float32
+
+    def postings(self, feature: int) -> tuple[Array, Array]:
+        """Its classes and their weights, if this is an inverted index."""
+        return entries(self, feature)
 
 
 class Block(NamedTuple):
@@ -122,13 +127,14 @@ def dot_row(indices: Array, values: Array, table: Array, out: Array) -> None:
     whole = width & -WIDE  # The columns that fill wide vectors. One narrow vector may follow.
     for k in range(width):
         out[k] = 0
-    for j in range(least(size, _AHEAD)):
+    ahead = 4 + _AHEAD // greatest(width, 2 * _LINE)  # In entries.
+    for j in range(least(size, ahead)):
         for k in range(0, width, _LINE):
             prefetch(table, indices[j] * width + k)
     # Four entries at a time, so that the sum seldom waits for its own last store.
     for j in range(0, size - 3, 4):
         lines = _four_lines(indices, j, width)
-        coming = _four_lines(indices, least(j + _AHEAD, size - 4), width)
+        coming = _four_lines(indices, least(j + ahead, size - 4), width)
         x = values[u64(j)], values[u64(j + 1)], values[u64(j + 2)], values[u64(j + 3)]
         for k in range(0, whole, WIDE):
             _prefetch_four(table, coming, k)

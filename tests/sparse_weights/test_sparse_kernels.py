@@ -12,7 +12,7 @@ from fastlin.features.features import Recipe, Weigh
 from fastlin.kernels.inverted.scoring import Best, SparseTables, rank_rows
 from fastlin.kernels.scoring.shrinkage import Shrinkage
 from fastlin.kernels.sparse import Csr
-from fastlin.model.hashed.index import inverted, new_sums
+from fastlin.model.hashed.index import inverted, new_sums, packed, room_for
 from fastlin.solvers import shortlist
 from fastlin.training.reader import Examples
 
@@ -40,9 +40,12 @@ def test_an_index_keeps_each_feature_s_strongest_classes(most):
     np.testing.assert_array_equal(dense(index, 30), np.where(ranks < most, by_class.T, 0))
 
 
-# Few postings are collected by walking them again, and many by scanning the classes.
+# Few postings are collected by walking them again, and many by scanning the classes. Features
+# with an eighth of the classes get dense lines.
 @pytest.mark.kernels
-@pytest.mark.parametrize(("classes", "share"), [(3, 0.5), (64, 0.3), (3000, 0.003), (700, 0.5)])
+@pytest.mark.parametrize(
+    ("classes", "share"), [(3, 0.5), (5, 0.7), (64, 0.12), (3000, 0.003), (700, 0.5)]
+)
 @pytest.mark.parametrize("totals", [False, True])
 def test_the_best_classes_are_those_of_a_full_sort(classes, share, totals):
     random = np.random.default_rng(classes)
@@ -50,10 +53,12 @@ def test_the_best_classes_are_those_of_a_full_sort(classes, share, totals):
     weights[0] = X[:, 0] = 0
     intercept = np.full(classes, -1, np.float32)
     no_shrinkage = Shrinkage(intercept, intercept, 0.0, 0.0, 0.0, 0.0, 0.0)
-    tables = SparseTables(csr(weights), no_shrinkage, linear_range=0.1, slope=3.0)
+    index, places = packed(csr(weights), np.zeros(0, np.float32), classes)
+    rows = csr(X)._replace(indices=places[csr(X).indices].astype(np.uint32))
+    tables = SparseTables(index, Recipe().scaling, no_shrinkage, linear_range=0.1, slope=3.0)
     shape = len(X), min(7, classes)
     best = Best(np.empty(shape, np.int64), np.empty(shape, np.float32), np.empty(len(X) * totals))
-    rank_rows(tables, csr(X), np.ones((2, len(X))), new_sums(classes), best)
+    rank_rows(tables, rows, np.ones(len(X)), new_sums(classes), room_for(rows), best)
     leads = X @ weights
     order = np.argsort(-leads, axis=1, kind="stable")[:, :7]
     np.testing.assert_array_equal(best.classes, order)

@@ -48,27 +48,18 @@ def add_postings(index: Csr, row: Query, by_class: Array) -> int:
     for j in range(len(features)):
         if abs(values[j]) > negligible:
             classes, weights = entries(index, features[j])
-            _add_line(classes, weights, values[j], by_class)
+            value = values[j]
+            for at in range(len(classes)):
+                by_class[classes[at]] += value * weights[at]
             postings += len(classes)
     return postings
 
 
-@inline
-def _add_line(classes: Array, weights: Array, value: Any, by_class: Array) -> None:
-    """A line that lists every class up to its last needs no look-up of them, and so vectorises."""
-    if len(classes) >= WIDE and classes[len(classes) - 1] == len(classes) - 1:
-        for at in range(len(classes)):
-            by_class[at] += value * weights[at]
-        return
-    for at in range(len(classes)):
-        by_class[classes[at]] += value * weights[at]
-
-
 @routine
-def collect(index: Csr, row: Query, postings: int, sums: Sums, cutoff: float) -> int:
+def collect(index: Any, row: Query, postings: int, sums: Sums, cutoff: float) -> int:
     """List the sums above a `cutoff`, clear `by_class`, and return the length of the list.
 
-    A negative cutoff lists all that aren't zero.
+    A negative cutoff lists all that aren't zero. The `index` is a `Csr` or a `PackedIndex`.
     """
     # Positive floats sort as their bits do, and below all negative ones.
     low = u32(reinterpret(f32(greatest(cutoff, 0))))
@@ -93,7 +84,7 @@ def collect(index: Csr, row: Query, postings: int, sums: Sums, cutoff: float) ->
         return count
     for j in range(len(row.features)):
         if abs(row.values[j]) > row.negligible:
-            for k in entries(index, row.features[j])[0]:
+            for k in index.postings(row.features[j])[0]:
                 sums.classes[u64(count)] = k
                 sums.values[u64(count)] = sums.by_class[k]
                 count += (bits[k] > low) & (bits[k] < high)
@@ -206,16 +197,3 @@ def drop_zeros(X: Csr) -> None:
             end += value != 0
         start = stop
         X.indptr[line + 1] = end
-
-
-@kernel
-def spread_lines(index: Csr, out: Csr) -> None:
-    """Copy each line. One that has more room in `out`, which holds zeros, lists every class."""
-    for line in range(len(index.indptr) - 1):
-        classes, weights = entries(index, line)
-        all_classes, all_weights = entries(out, line)
-        is_full = len(all_classes) > len(classes)
-        for at in range(len(all_classes)):
-            all_classes[at] = u32(at) if is_full else classes[at]
-        for at in range(len(classes)):
-            all_weights[classes[at] if is_full else u32(at)] = weights[at]

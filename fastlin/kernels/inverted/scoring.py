@@ -1,15 +1,19 @@
-"""Scores of weighted rows. The work follows the classes that a row reaches, not all that there are.
+"""Scores of sparse weights. The work follows the classes that a row reaches, not all of them.
 
 A class's *lead* is its score less the intercept, which all classes share.
 """
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastlin.kernels.compile import inline, kernel, routine
 from fastlin.kernels.inverted.index import Query, Sums, add_postings, collect
+from fastlin.kernels.inverted.packed import PackedIndex, Room, add_records
+from fastlin.kernels.learning.weighting import Scaling, later_start, weigh_row
 from fastlin.kernels.numbers import Array, exp, f32, i32, log, u64
-from fastlin.kernels.scoring.shrinkage import Shrinkage, shrink
-from fastlin.kernels.simd.vectors import choose, least
+from fastlin.kernels.scoring.shrinkage import Shrinkage, count_entries, shrink, trust_and_gain
+from fastlin.kernels.simd.vectors import choose, copy, least
 from fastlin.kernels.sparse import Csr, entries
 
 INTERCEPT = -1.0  # The best constant under the squared hinge, for a class that is rare.
@@ -19,7 +23,8 @@ _STRIDE = 32  # Scores that are compared with a bar at once.
 class SparseTables(NamedTuple):
     """All that scoring reads of a model."""
 
-    index: Csr  # type: ignore[assignment]
+    index: PackedIndex  # type: ignore[assignment]
+    scaling: Scaling
     shrinkage: Shrinkage
     linear_range: float  # With the slope, it turns scores into probabilities.
     slope: float
@@ -46,10 +51,18 @@ def symlog_scores(scores: Array, linear_range: float, out: Array) -> None:
         out[j] = _symlog(scores[j] - f32(INTERCEPT), linear_range)
 
 
-@inline
-def _query(X: Csr, i: int) -> Query:
-    features, values = entries(X, i)
-    return Query(features, values, 0.0)
+@routine
+def _weigh(
+    tables: SparseTables, X: Csr, familiarities: Array, i: int, room: Room
+) -> tuple[float, float]:
+    """Leave a row's values in the `room`, and return its trust and gain."""
+    places, counts = entries(X, i)
+    values = room.values[: len(counts)]
+    copy(values, 0, counts)
+    scale = tables.index.records.view(np.float32)
+    weigh_row(places, values, scale, tables.scaling, X.indices[later_start(X, i) :])
+    known, size = count_entries(places, counts)
+    return trust_and_gain(tables.shrinkage, familiarities[i], known, size)
 
 
 @routine
@@ -64,12 +77,13 @@ def _score_all(tables: SparseTables, trust: float, gain: float, by_class: Array,
 
 
 @kernel
-def score_rows(tables: SparseTables, X: Csr, factors: Array, sums: Sums, scores: Array) -> None:
-    """`factors` are the rows' trust and gain."""
+def score_rows(
+    tables: SparseTables, X: Csr, familiarities: Array, sums: Sums, room: Room, scores: Array
+) -> None:
+    """`X` holds counts, and has places in the index for its features."""
     for i in range(len(scores)):
-        row = _query(X, i)
-        add_postings(tables.index, row, sums.by_class)
-        trust, gain = factors[0, i], factors[1, i]
+        trust, gain = _weigh(tables, X, familiarities, i, room)
+        add_records(tables.index, entries(X, i)[0], room, sums.by_class)
         _score_all(tables, trust, gain, sums.by_class, scores[i])
 
 
@@ -77,7 +91,8 @@ def score_rows(tables: SparseTables, X: Csr, factors: Array, sums: Sums, scores:
 def score_weighted_rows(index: Csr, X: Csr, sums: Sums, scores: Array) -> None:
     """The scores as the solver learned them, with no shrinking."""
     for i in range(len(scores)):
-        add_postings(index, _query(X, i), sums.by_class)
+        features, values = entries(X, i)
+        add_postings(index, Query(features, values, 0.0), sums.by_class)
         for k in range(scores.shape[1]):
             scores[i, k] = f32(INTERCEPT) + sums.by_class[k]
             sums.by_class[k] = 0
@@ -127,13 +142,15 @@ def _total_odds(tables: SparseTables, z: Array, top: Any) -> Any:
 
 
 @kernel
-def rank_rows(tables: SparseTables, X: Csr, factors: Array, sums: Sums, best: Best) -> None:
+def rank_rows(
+    tables: SparseTables, X: Csr, familiarities: Array, sums: Sums, room: Room, best: Best
+) -> None:
     wanted = best.scores.shape[1]
     bar = -1.0 if len(best.totals) else 0.0
     for i in range(len(best.scores)):
-        row = _query(X, i)
-        postings = add_postings(tables.index, row, sums.by_class)
-        trust, gain = factors[0, i], factors[1, i]
+        trust, gain = _weigh(tables, X, familiarities, i, room)
+        row = Query(entries(X, i)[0], room.values, 0.0)
+        postings = add_records(tables.index, row.features, room, sums.by_class)
         is_shrunk = trust * gain < 1
         count = 0
         if not is_shrunk:
@@ -144,7 +161,7 @@ def rank_rows(tables: SparseTables, X: Csr, factors: Array, sums: Sums, best: Be
             _choose_best(sums.classes, z, best.classes[i], best.scores[i])
         if is_shrunk or best.scores[i, wanted - 1] <= INTERCEPT:  # Any class may be among them.
             if not is_shrunk:
-                add_postings(tables.index, row, sums.by_class)
+                add_records(tables.index, row.features, room, sums.by_class)
             count = len(tables.shrinkage.prior)
             _score_all(tables, trust, gain, sums.by_class, sums.values[:count])
             for k in range(count):

@@ -112,7 +112,7 @@ def weigh(indices: Array, values: Array, scale: Array, scaling: Scaling, coming:
 
 
 @routine
-def weigh_fields(indices: Array, values: Array, scale: Array, scaling: Scaling) -> None:
+def _weigh_fields(indices: Array, values: Array, scale: Array, scaling: Scaling) -> None:
     """A row of a table. Its cells have counts between 0 and 1, and the runs between are texts."""
     own = Scaling(scaling.tf, scaling.unit_length, 0.0, 0.0, 0.0)
     start = 0
@@ -131,16 +131,27 @@ def weigh_fields(indices: Array, values: Array, scale: Array, scaling: Scaling) 
         start = stop + 1
 
 
+@inline
+def weigh_row(indices: Array, values: Array, scale: Array, scaling: Scaling, coming: Array) -> None:
+    """`weigh`, for a text or a row of a table."""
+    if scaling.joined:
+        _weigh_fields(indices, values, scale, scaling)
+    else:
+        weigh(indices, values, scale, scaling, coming)
+
+
+@inline
+def later_start(X: Csr, i: int) -> int:
+    """Where the entries start whose scales are fetched while row `i` is weighed."""
+    return least(X.indptr[i] + _AHEAD, len(X.indices) - (X.indptr[i + 1] - X.indptr[i]))
+
+
 @kernel
 def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
     for i in range(len(X.indptr) - 1):
         indices, values = entries(X, i)
         prefetch_onward(indices, values)
-        later = least(X.indptr[i] + _AHEAD, len(X.indices) - len(indices))
-        if scaling.joined:
-            weigh_fields(indices, values, scale, scaling)
-        else:
-            weigh(indices, values, scale, scaling, X.indices[later:])
+        weigh_row(indices, values, scale, scaling, X.indices[later_start(X, i) :])
 
 
 @kernel

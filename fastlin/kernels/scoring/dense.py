@@ -6,23 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fastlin.kernels.compile import inline, kernel
-from fastlin.kernels.known_words import WordHashes, familiarity
+from fastlin.kernels.known_words import WordHashes
 from fastlin.kernels.learning.weighting import (
     Scaling,
     apply_tf,
     character_factor,
     mean_repeats,
     weigh,
-    weigh_fields,
+    weigh_row,
 )
 from fastlin.kernels.numbers import Array, f32, f64, i64, u32, u64
 from fastlin.kernels.scoring.shrinkage import (
-    BY_NGRAMS,
     Shrinkage,
     count_entries,
     shrink,
     trust_and_gain,
 )
+from fastlin.kernels.scoring.texts import judge
 from fastlin.kernels.scoring.word_sums import (
     KNOWN,
     NGRAMS,
@@ -168,10 +168,7 @@ def score_counts(tables: Tables, X: Csr, familiarities: Array, scores: Array, be
         if tables.scaling.characters or tables.scaling.joined:
             _find_features(tables, indices)
             known, size = count_entries(indices, values)
-            if tables.scaling.joined:
-                weigh_fields(indices, values, tables.scale, tables.scaling)
-            else:
-                weigh(indices, values, tables.scale, tables.scaling, indices)
+            weigh_row(indices, values, tables.scale, tables.scaling, indices)
             score_row(indices, values, tables.table, 1.0, scores[i])
         else:
             known, size = f64(_score_block(tables, indices, values, scores[i])), f64(len(indices))
@@ -196,9 +193,7 @@ def score_texts(
         prefetch_next(addresses, sizes, i)
         text, z = bytes_at(addresses[i], sizes[i]), scores[i]
         count, tokens = hash_row(text, hashing, scratch, indices, values, tables.by_bucket)
-        familiar = BY_NGRAMS
-        if len(tables.words.slots):
-            familiar = familiarity(tables.words, scratch, tokens, tables.shrinkage.familiar)
+        familiar = judge(tables.words, scratch, tokens, tables.shrinkage.familiar)
         repeats = mean_repeats(values[:count]) if tables.scaling.characters else f32(1)
         known, size = f64(_score_block(tables, indices[:count], values[:count], z)), f64(count)
         if tables.scaling.characters:

@@ -8,13 +8,12 @@ n-grams:
 A text's line is the sum of its words' lines, so each word's is worked out once and kept.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from fastlin.kernels.compile import inline, routine, with_methods
-from fastlin.kernels.inverted.index import Query, add_postings
+from fastlin.kernels.compile import inline, routine
 from fastlin.kernels.numbers import Array, f32, i64, u64
 from fastlin.kernels.simd.vectors import LANES, choose, load, prefetch, store
-from fastlin.kernels.sparse import Csr, dot_row
+from fastlin.kernels.sparse import dot_row
 from fastlin.kernels.text.ngrams import Hashing, Scratch, list_character_ngrams
 from fastlin.kernels.text.units import spell, wide_hash
 
@@ -36,44 +35,18 @@ class WordSums(NamedTuple):
     used: Array  # It holds the number of lines in use.
 
 
-@with_methods
 class NgramWeights(NamedTuple):
     feature_of: Array
     scale: Array
     table: Array
 
-    def prefetch_weights(self, feature: int) -> None:
-        prefetch(self.table, feature * self.table.shape[1])
-
-    def write_sums(self, features: Array, values: Array, line: Array) -> int:
-        """Write a sum for each column, and return the number of those."""
-        dot_row(features, values, self.table, line)
-        return self.table.shape[1]
-
-
-@with_methods
-class SparseNgramWeights(NamedTuple):
-    feature_of: Array
-    scale: Array
-    by_feature: Csr
-    classes: int
-
-    def prefetch_weights(self, feature: int) -> None:
-        prefetch(self.by_feature.indptr, feature)
-
-    def write_sums(self, features: Array, values: Array, line: Array) -> int:
-        for k in range(self.classes):
-            line[k] = 0
-        add_postings(self.by_feature, Query(features, values, 0.0), line)
-        return self.classes
-
 
 @routine
 def _work_out(
-    weights: Any, hashing: Hashing, units: Array, size: int, row: Row, line: Array
+    weights: NgramWeights, hashing: Hashing, units: Array, size: int, row: Row, line: Array
 ) -> None:
     """Write the line of a word, given its characters' hashes as `units`. `row` is working room."""
-    feature_of, scale = weights.feature_of, weights.scale
+    feature_of, scale, table = weights
     indices, values = row
     count = list_character_ngrams(units, size, hashing, indices)
     for j in range(count):
@@ -81,14 +54,15 @@ def _work_out(
     for j in range(count):
         feature = indices[j] = feature_of[indices[j]]
         prefetch(scale, feature)
-        weights.prefetch_weights(feature)
+        prefetch(table, feature * table.shape[1])
     squares = known = f32(0)
     for j in range(count):
         value = scale[indices[j]] if len(scale) else f32(1)
         squares += value * value
         known += f32(indices[j] > 0)
         values[j] = choose(indices[j] > 0, value, 0)
-    after = line[weights.write_sums(indices[:count], values[:count], line) :]
+    dot_row(indices[:count], values[:count], table, line)
+    after = line[table.shape[1] :]
     after[SQUARES], after[NGRAMS], after[KNOWN] = squares, count, known
 
 
@@ -112,7 +86,9 @@ def _line_of(sums: WordSums, key: int) -> tuple[int, bool]:
 
 
 @inline
-def sum_words(sums: WordSums, weights: Any, scratch: Scratch, tokens: int, row: Row) -> None:
+def sum_words(
+    sums: WordSums, weights: NgramWeights, scratch: Scratch, tokens: int, row: Row
+) -> None:
     """Write the line of the text that was just tokenised, as the line `TOTAL`."""
     folded, lines, width = scratch.bytes[1], sums.lines, sums.lines.shape[1]
     starts, ends, units = scratch.words[0], scratch.words[1], scratch.words[2]

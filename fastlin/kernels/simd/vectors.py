@@ -232,7 +232,7 @@ def reinterpret(typer: Any, number: Any) -> Any:
 
 @intrinsic
 def ordered(typer: Any, number: Any) -> Any:
-    """A float as a whole number that sorts as it does. A search for the greatest then vectorises."""
+    """A float as a whole number that sorts as it does, so that a maximum vectorises."""
     result = types.Integer.from_bitwidth(number.bitwidth)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

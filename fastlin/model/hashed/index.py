@@ -9,14 +9,15 @@ from fastlin.kernels.inverted.index import (
     Sums,
     count_indices,
     scatter_lines,
-    spread_lines,
     trim_lines,
 )
+from fastlin.kernels.inverted.packed import HEADER, PackedIndex, Room, pack
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.simd.vectors import BLOCK, WIDE
 from fastlin.kernels.sparse import Csr
 
 _CLASSES_PER_ENTRY = 8  # So many are added in the time that one entry takes to look up and add.
+_LEAST_DENSE = 4  # Entries. Fewer lie in the cache line of their feature's scale.
 
 
 def new_sums(classes: int) -> Sums:
@@ -79,13 +80,25 @@ def line_numbers(X: Csr) -> Array:
     return np.repeat(np.arange(len(X.indptr) - 1, dtype=np.uint32), np.diff(X.indptr))
 
 
-def filled_out(index: Csr, classes: int) -> Csr:
-    """With zeros added to the long lines, so that they list every class and are faster to add."""
+def packed(index: Csr, scale: Array, classes: int) -> tuple[PackedIndex, Array]:
+    """The index and the features' scales as records, and the place of each feature's."""
     sizes = np.diff(index.indptr)
-    is_long = sizes * _CLASSES_PER_ENTRY >= max(classes, _CLASSES_PER_ENTRY * 4)
-    if classes < WIDE or not is_long.any():
-        return index
-    indptr = pointers(np.where(is_long, classes, sizes))
-    result = Csr(indptr, np.empty(indptr[-1], np.uint32), np.zeros(indptr[-1], np.float32))
-    spread_lines(index, result)
-    return result
+    is_dense = sizes >= max(classes // _CLASSES_PER_ENTRY, _LEAST_DENSE)
+    sizes[is_dense] = 0
+    places = pointers(HEADER + 2 * sizes)
+    if places[-1] >= 2**32:
+        raise ValueError("the model has too many weights to score with; compress it")
+    width = -(-classes // WIDE) * WIDE
+    result = PackedIndex(
+        records=np.empty(places[-1], np.uint32),
+        table=aligned(np.zeros, (np.count_nonzero(is_dense), width)),
+    )
+    pack(index, scale, places, result)
+    return result, places[:-1]
+
+
+def room_for(X: Csr) -> Room:
+    longest = np.diff(X.indptr).max(initial=0)
+    values, line_values = np.empty((2, longest), np.float32)
+    lines, others = np.empty((2, longest), np.uint32)
+    return Room(values, lines, line_values, others)
