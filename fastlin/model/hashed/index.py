@@ -91,7 +91,7 @@ def packed(index: Csr, scale: Array, classes: int) -> tuple[PackedIndex, Array]:
     width = -(-classes // WIDE) * WIDE
     result = PackedIndex(
         records=np.empty(places[-1], np.uint32),
-        table=aligned(np.zeros, (np.count_nonzero(is_dense), width)),
+        table=aligned(np.zeros, (int(is_dense.sum()), width)),
     )
     pack(index, scale, places, result)
     return result, places[:-1]
