@@ -1,6 +1,6 @@
 """The defaults on untidy data: junk, rare classes, wrong labels, short texts and weights.
 
-tests/training/test_right_defaults.py holds the same floors on made-up text, and test_precision.py
+tests/defaults/ holds the same floors on made-up text, and test_precision.py
 measures how often a promised precision is met.
 """
 

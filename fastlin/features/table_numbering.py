@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastlin.dataset.spill import Piece
 from fastlin.features.known_words import word_rows
 from fastlin.features.numbering import TextNumbering
 from fastlin.features.tables import Table
 from fastlin.features.vocabulary import Vocabulary
+from fastlin.io.arrays import scattered
 from fastlin.kernels.text.ngrams import Hashing
 
 
@@ -22,5 +25,9 @@ class TableNumbering(TextNumbering):
     def _hash(self, chunk: Any) -> Any:
         texts = chunk.joined.encode()
         piece = Piece.of(self._table.counts(chunk.cells, texts, self._hashing), self._salt)
+        # Rows with no text are equal only by chance, so they aren't held out together.
+        has_no_text = texts.sizes < max(len(self._table.fields.text), 1)
+        numbers = (chunk.joined.first + np.arange(len(has_no_text))) * has_no_text
+        piece.fingerprints[:] += scattered(numbers, 32).astype(np.uint32)
         rare_words = word_rows(texts, self._hashing, self.word_counts.recurring)
         return piece, None, rare_words, self._finish(texts, piece, None)

@@ -159,8 +159,12 @@ class Linear(DenseLearner):
         return super().weighting(data)
 
     def rules(self, problem: Problem, folds: list[Fold]) -> tuple[StoppingRule, StoppingRule]:
-        """A rare class's threshold lies among a few rows, whose scores settle late."""
-        if problem.features.recipe.weighting == "rare_class":
+        """Some scores settle late: those of the few rows among which a rare class's threshold lies,
+        and those of a table's categories and numbers, whose weights every row pulls at.
+        """
+        features = problem.features
+        has_cells = features.table is not None and not features.table.fields.are_texts
+        if has_cells or features.recipe.weighting == "rare_class":
             return RoughRule(gap=0.1), FinalRule(gap=0.03)
         return super().rules(problem, folds)
 

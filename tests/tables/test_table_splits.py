@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
 from typer.testing import CliRunner
 
-from fastlin import TextClassifier
+from fastlin import LinearClassifier, TextClassifier, load
 from fastlin.cli import app
 
 
@@ -17,14 +18,14 @@ def cv_accuracy(frame, folder, *flags):
     return json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)["accuracy"]
 
 
-def shops(kinds, texts):
+def shops(kinds, texts, rows=4000):
     """Rows that repeat by chance. The shop tells the label of nine in ten."""
     random = np.random.default_rng(0)
-    shop = random.integers(kinds, size=4000)
+    shop = random.integers(kinds, size=rows)
     frame = pd.DataFrame({"shop": pd.Categorical(shop)})
     if texts:
         frame["text"] = np.take(texts, shop % len(texts))
-    return frame, (shop % 2) ^ (random.random(4000) < 0.1)
+    return frame, (shop % 2) ^ (random.random(rows) < 0.1)
 
 
 @pytest.mark.parametrize("texts", [[], ["by post", "in person", ""]], ids=len)
@@ -35,6 +36,29 @@ def test_rows_that_are_equal_by_chance_are_no_copies(kinds, texts, tmp_path):
     assert sureness.mean() == pytest.approx(0.9, abs=0.04)
     accuracy = cv_accuracy(frame.assign(label=labels), tmp_path, "--category", "shop")
     assert accuracy == pytest.approx(0.9, abs=0.02)
+
+
+def test_nor_are_rows_with_no_text_on_disk(tmp_path):
+    frame, labels = shops(30, [], rows=40_000)
+    frame.assign(label=labels).to_csv(tmp_path / "rows.csv", index=False)
+    arguments = ["train", str(tmp_path / "rows.csv"), "--category", "shop", "--memory", "1MB"]
+    result = CliRunner().invoke(app, [*arguments, "-o", str(tmp_path / "model")])
+    assert "on disk" in result.output
+    classifier = load(tmp_path / "model")
+    assert classifier.predict_proba(frame).max(axis=1).mean() == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_numbers_alone_are_solved_about_as_well_as_they_can_be(seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(9000, 6))).add_prefix("n")
+    labels = frame @ random.normal(size=6) + random.logistic(size=len(frame)) > 0
+
+    def loss(learner):
+        classifier = TextClassifier(learner).fit(frame[:3000], labels[:3000])
+        return log_loss(labels[3000:], classifier.predict_proba(frame[3000:]))
+
+    assert loss(None) < 1.025 * loss(LinearClassifier(solver="lbfgs"))
 
 
 def test_copies_of_a_row_with_its_own_text_stay_together(tmp_path):
