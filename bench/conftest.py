@@ -124,9 +124,10 @@ def shard_folder(corpus, tmp_path_factory):
     """
     root = tmp_path_factory.mktemp("shards")
 
-    @cache
     def make(gigabytes, name="imdb", flipped=0):
         folder = root / f"{gigabytes}GB-{name}-{flipped}"
+        if folder.exists():
+            return folder
         folder.mkdir()
         chance, flips, texts = random.Random(0), random.Random(1), {}
         for text, label in zip(*corpus(name, "train"), strict=True):
