@@ -1,5 +1,6 @@
 """Turns the rows of a table into rows of numbered features, for a `Collector`."""
 
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,18 @@ import numpy as np
 from fastlin.dataset.spill import Piece
 from fastlin.features.known_words import word_rows
 from fastlin.features.numbering import TextNumbering
-from fastlin.features.tables import Table
+from fastlin.features.tables import Rows, Table
 from fastlin.features.vocabulary import Vocabulary
 from fastlin.io.arrays import scattered
 from fastlin.kernels.text.ngrams import Hashing
+
+
+def _counted_through(chunks: Iterable[Rows]) -> Iterator[Any]:
+    """Each batch of a file counts its rows from 0. These count on from batch to batch."""
+    first = 0
+    for rows in chunks:
+        yield rows._replace(joined=rows.joined._replace(first=first))
+        first += rows.joined.rows
 
 
 class TableNumbering(TextNumbering):
@@ -21,6 +30,9 @@ class TableNumbering(TextNumbering):
     ) -> None:
         super().__init__(hashing, vocabulary, salt, n_jobs)
         self._table = table
+
+    def numbered(self, chunks: Iterable[Any]) -> Generator[Piece, None, None]:
+        return super().numbered(_counted_through(chunks))
 
     def _hash(self, chunk: Any) -> Any:
         texts = chunk.joined.encode()

@@ -5,11 +5,14 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from row_readers import row_reader
 from sklearn.metrics import log_loss
 from typer.testing import CliRunner
 
-from fastlin import LinearClassifier, TextClassifier, load
+from fastlin import LinearClassifier, TextClassifier, load, read
 from fastlin.cli import app
+from fastlin.dataset.dataset import gather
+from fastlin.training.reader import Examples
 
 
 def cv_accuracy(frame, folder, *flags):
@@ -46,6 +49,21 @@ def test_nor_are_rows_with_no_text_on_disk(tmp_path):
     assert "on disk" in result.output
     classifier = load(tmp_path / "model")
     assert classifier.predict_proba(frame).max(axis=1).mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_rows_on_disk_are_split_alike_in_batches_of_any_size(tmp_path):
+    frame, labels = shops(30, [], rows=300_000)
+    frame = frame.assign(shop=frame["shop"].astype(int), label=labels.astype(str))
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    frame.to_json(tmp_path / "rows.jsonl", orient="records", lines=True)
+
+    def held_out(name):
+        corpus = read(tmp_path / name, category="shop")
+        held, _ = row_reader(memory="1MB").read(Examples(corpus)).split(0.01)
+        return sorted(gather(held, 10_000).numbers)
+
+    assert 2700 < len(held_out("rows.csv")) < 3300
+    assert held_out("rows.csv") == held_out("rows.jsonl")
 
 
 @pytest.mark.parametrize("seed", range(3))
