@@ -10,7 +10,7 @@ import numpy as np
 from fastlin.dataset.blocks import grown, label_rows
 from fastlin.dataset.dataset import Dataset, Selection
 from fastlin.kernels.learning import weighting as kernels
-from fastlin.kernels.learning.weighting import Sums
+from fastlin.kernels.learning.weighting import GroupSums
 from fastlin.kernels.numbers import Array
 from fastlin.kernels.sparse import Block
 from fastlin.threads import each, thread_count
@@ -43,11 +43,11 @@ class _Band:
     An unused copy takes no memory.
     """
 
-    def __init__(self, sums: Sums, copies: int) -> None:
+    def __init__(self, sums: GroupSums, copies: int) -> None:
         self._copies = [sums]
         for _ in range(1, copies):
-            self._copies.append(Sums(*(np.zeros(it.shape, it.dtype) for it in sums)))
-        self._idle = LifoQueue[Sums]()
+            self._copies.append(GroupSums(*(np.zeros(it.shape, it.dtype) for it in sums)))
+        self._idle = LifoQueue[GroupSums]()
         for copy in reversed(self._copies):
             self._idle.put(copy)
 
@@ -69,7 +69,7 @@ class _Band:
 
 def add_up(
     dataset: Dataset, features: int, classes: int, overall: bool, dtype: type[np.number[Any]]
-) -> Sums:
+) -> GroupSums:
     """The sums of each class, and then the `overall` ones.
 
     A row counts once, for each feature that it holds; or by its weight and values, if the `dtype`
@@ -78,11 +78,11 @@ def add_up(
     count = classes + 1 if overall else classes
     weighted = dtype is np.float64
     threads = thread_count(dataset.n_jobs)
-    sums = Sums(np.zeros((count, features), dtype), np.zeros(count), np.zeros(count))
+    sums = GroupSums(np.zeros((count, features), dtype), np.zeros(count), np.zeros(count))
     # Counts come out the same in any order, so with few groups, threads add to copies of theirs.
     copies = 1 if weighted else -(-threads // count)
     bounds = np.linspace(0, count, min(count, _BANDS_PER_THREAD * threads) + 1).astype(int)
-    bands = [Sums(*(it[first:end] for it in sums)) for first, end in pairwise(bounds)]
+    bands = [GroupSums(*(it[first:end] for it in sums)) for first, end in pairwise(bounds)]
     adders = [_Band(band, copies) for band in bands]
 
     def add_block(number: int, selection: Selection) -> None:

@@ -159,7 +159,7 @@ def score_row(indices: Array, values: Array, table: Array, scale: float, out: Ar
 
 
 @inline
-def _add_changes(
+def _add_to_columns(
     indices: Array, values: Array, changes: Array, table: Array, k: int, coming: Array | None
 ) -> None:
     """Add a vector of changes, times each value, to the columns from `k`."""
@@ -176,10 +176,10 @@ def _add_changes(
 
 
 @inline
-def _add_change(
+def _add_to_lone_column(
     indices: Array, values: Array, change: float, table: Array, coming: Array | None
 ) -> None:
-    """The same for a table of one column."""
+    """Add a change, times each value, to a table of one column."""
     if change != 0:
         for j in range(len(indices)):
             if coming is not None:
@@ -205,14 +205,14 @@ def add_row(
     """
     width = table.shape[1]
     if width == 1:
-        return _add_change(indices, values, like(table, factor * step[0]), table, coming)
+        return _add_to_lone_column(indices, values, like(table, factor * step[0]), table, coming)
     whole = width & -WIDE
     for k in range(0, whole, WIDE):
         changes = convert(load_wide(step, k), table) * factor
-        _add_changes(indices, values, changes, table, k, coming)
+        _add_to_columns(indices, values, changes, table, k, coming)
     if whole < width:
         last_changes = convert(load(step, whole), table) * factor
-        _add_changes(indices, values, last_changes, table, whole, coming)
+        _add_to_columns(indices, values, last_changes, table, whole, coming)
 
 
 @inline

@@ -66,7 +66,7 @@ def collect(index: Any, row: Query, postings: int, sums: Sums, cutoff: float) ->
     high = u32(0xFFFFFFFF if cutoff < 0 else _SIGN)
     bits = sums.by_class.view(np.uint32)
     count = 0
-    if len(bits) < _CLASSES_PER_POSTING * postings:
+    if len(bits) <= _CLASSES_PER_POSTING * postings:
         for start in range(0, len(bits), BLOCK):
             wanted = u64(0)
             for lane in range(0, BLOCK, WIDE):

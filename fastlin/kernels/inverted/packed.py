@@ -85,11 +85,14 @@ def _sort_entries(records: Array, places: Array, room: Room) -> tuple[int, int]:
 
 @routine
 def add_records(index: PackedIndex, places: Array, room: Room, by_class: Array) -> int:
-    """by_class = room.values · index, from zeros. Return the number of weights that this took."""
+    """by_class = room.values · index, from zeros. Return the number of postings that this took.
+
+    A dense line counts as all of `by_class`, so that `collect` scans that and asks for no postings.
+    """
     dense, others = _sort_entries(index.records, places, room)
     if dense:
         dot_row(room.lines[:dense], room.line_values[:dense], index.table, by_class)
-    count = dense * index.table.shape[1]
+    count = dense * len(by_class)
     for j in room.others[:others]:
         classes, weights = index.postings(places[j])
         value = room.values[j]

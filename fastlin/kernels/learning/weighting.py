@@ -24,7 +24,7 @@ class Scaling(NamedTuple):
     own_words: float = 0.0
 
 
-class Sums(NamedTuple):
+class GroupSums(NamedTuple):
     """Each array has a line or an item for each group of rows, such as a class."""
 
     totals: Array  # Of each feature. That of the unknown ones may overflow.
@@ -155,7 +155,7 @@ def weigh_rows(X: Csr, scale: Array, scaling: Scaling) -> None:
 
 
 @kernel
-def add_up(block: Block, rows: Array, groups: Array, weighted: bool, sums: Sums) -> None:
+def add_up(block: Block, rows: Array, groups: Array, weighted: bool, sums: GroupSums) -> None:
     """Add each row to its group's sums: once, or by its weight and values."""
     for position in range(len(rows)):
         prefetch_rows(block, rows, position + 1)

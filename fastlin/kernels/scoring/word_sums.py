@@ -20,10 +20,10 @@ from fastlin.kernels.text.units import spell, wide_hash
 SQUARES, NGRAMS, KNOWN = range(3)  # The places in a line, after the columns.
 LINE_BITS = 20  # A slot's low bits hold the number of a line, and its high bits the word's hash.
 _LONGEST_WORD = 48  # Bytes. Longer runs, such as unspaced sentences, seldom come again.
-_NOT_KEPT = u64(0)  # In place of the hash of such a run.
+_NOT_KEPT = u64(0)  # In place of the hash of a word that is too long to keep.
 GROUP = 32  # Words that take each step together, so that their waits for memory overlap.
-TOTAL = 0  # The line of the text. A spare one follows for each word of a group, if it isn't kept.
-FIRST_LINE = 1 + GROUP
+TOTAL = 0  # The line of the whole text.
+FIRST_LINE = 1 + GROUP  # Of the kept words. Those between are for a group's other words.
 
 Row = tuple[Array, Array]  # Room for indices and values.
 
