@@ -59,16 +59,25 @@ def _find(slots: Array, word: int) -> int:
 
 
 @inline
+def _sampled(words: Array, k: int) -> int:
+    return _stored(words[u64(greatest(k, k * len(words) // SAMPLE))])
+
+
+@inline
 def familiarity(known: WordHashes, scratch: Scratch, tokens: int, enough: float) -> float:
     """The known share of a sample of the words just hashed; or 1 as soon as that is `enough`."""
     words = scratch.words[2][1 : tokens + 1]
     sampled = least(len(words), SAMPLE)
-    mask = len(known.slots) - 1
-    for k in range(sampled):
-        prefetch(known.slots, words[u64(greatest(k, k * len(words) // SAMPLE))] & mask)
+    # Most texts pass on the words that lie in their first slot, which takes no branch to tell.
+    at_first_try = 0
+    for k in range(least(int(2 * enough * sampled), sampled)):
+        word = _sampled(words, k)
+        at_first_try += known.slots[word & u32(len(known.slots) - 1)] == word
+    if at_first_try > enough * sampled:
+        return 1.0
     found = judged = 0
     for k in range(sampled):
-        word = _stored(words[u64(greatest(k, k * len(words) // SAMPLE))])
+        word = _sampled(words, k)
         if word <= known.limit:
             judged += 1
             found += known.slots[_find(known.slots, word)] != 0
