@@ -230,9 +230,12 @@ def plot(points, path):
     import matplotlib.pyplot as plt
 
     figure, axes = plt.subplots(figsize=(8, 4.5), layout="constrained")
-    for name, time, accuracy in (point.values() for point in points):
+    height = 0
+    for point in sorted(points, key=lambda it: it["accuracy"]):
+        name, time, accuracy = point.values()
+        height = max(accuracy, height + 0.9)  # Each name stands clear of the one below.
         axes.scatter(time, accuracy, color="C0" if name.startswith("fastlin") else "C1")
-        axes.annotate(name, (time, accuracy), xytext=(7, -3), textcoords="offset points")
+        axes.annotate(name, (time, height), xytext=(7, -3), textcoords="offset points")
     axes.set(xscale="log", xlabel="Microseconds to predict a text", ylabel="Accuracy, %")
     axes.set_title("Banking77, with ten examples of each class")
     axes.margins(x=0.18)
