@@ -13,7 +13,7 @@ from fastlin.io import arrays
 from fastlin.io.batch import Batch
 from fastlin.io.corpus import Corpus, batches, shards, sources_of
 from fastlin.io.filesystems.paths import shown
-from fastlin.io.readers.columns import locate
+from fastlin.io.readers.column_names import locate
 from fastlin.io.writers.tables import columns_of
 from fastlin.io.writers.values import ABSENT, plain_text
 from fastlin.jobs.scoring import DROPPED_BY

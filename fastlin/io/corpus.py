@@ -29,7 +29,7 @@ from fastlin.io.options import (
     listed,
 )
 from fastlin.io.readers.checks import Checks
-from fastlin.io.readers.columns import different_names, warn_of_mixed_columns
+from fastlin.io.readers.column_warnings import different_names, warn_of_mixed_columns
 from fastlin.io.readers.formats import (
     FORMATS_OF,
     check_one_text,

@@ -14,7 +14,13 @@ import pyarrow.compute as pc
 from fastlin.io import arrays
 from fastlin.io.batch import Faults, Parsed
 from fastlin.io.options import ROLES, Column, Fields
-from fastlin.io.readers.columns import called, describe, field_columns, field_problem, is_text_name
+from fastlin.io.readers.column_names import (
+    called,
+    describe,
+    field_columns,
+    field_problem,
+    is_text_name,
+)
 from fastlin.io.readers.labels import Targets
 from fastlin.messages import Option
 

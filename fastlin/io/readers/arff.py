@@ -11,7 +11,8 @@ import pyarrow as pa
 from fastlin.io import arrays
 from fastlin.io.batch import Batch, Faults, Parsed, Request, lines_of, nonblank
 from fastlin.io.options import FORMAT, TEXT, conditions, listed, model_columns, names_a_table
-from fastlin.io.readers.columns import choose_columns, locate, usual_label
+from fastlin.io.readers.column_names import locate, usual_label
+from fastlin.io.readers.columns import choose_columns
 from fastlin.io.readers.header import Layout
 from fastlin.io.streams import Stream
 from fastlin.options import MAX_VALUE

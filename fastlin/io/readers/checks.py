@@ -15,7 +15,7 @@ import pyarrow as pa
 from fastlin.io.batch import Parsed
 from fastlin.io.notes import Heading, Notes
 from fastlin.io.options import LABEL, TEXT, ReadOptions, conditions, listed, model_columns
-from fastlin.io.readers.columns import is_label_name, is_text_name
+from fastlin.io.readers.column_names import is_label_name, is_text_name
 from fastlin.io.readers.labels import is_written_list
 from fastlin.messages import Message, Option
 

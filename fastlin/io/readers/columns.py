@@ -7,7 +7,6 @@ the only column that is left. Anything else is an error that lists the columns.
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -15,7 +14,7 @@ import pyarrow.compute as pc
 
 from fastlin.io import arrays
 from fastlin.io.batch import Batch, Request
-from fastlin.io.notes import ColumnsRead, Notes
+from fastlin.io.notes import ColumnsRead
 from fastlin.io.options import (
     LABEL,
     ROLES,
@@ -27,24 +26,26 @@ from fastlin.io.options import (
     conditions,
     listed,
     model_columns,
-    model_fields,
     shares_rows,
+)
+from fastlin.io.readers.column_names import (
+    LABEL_NAMES,
+    TEXT_NAMES,
+    called,
+    describe,
+    field_columns,
+    field_problem,
+    identify,
+    locate,
+    name_key,
+    usual_columns,
+)
+from fastlin.io.readers.column_warnings import (
+    warn_of_other_column,
 )
 from fastlin.messages import Message, Option
 
-# The names of the first set win over those of the second.
-_TEXT_NAMES = (
-    {"text", "texts"},
-    {"content", "contents", "rawcontent", "body", "document", "sentence", "review"}
-    | {"reviewtext", "message", "comment", "commenttext", "tweet", "sms", "utterance"},
-)
-_LABEL_NAMES = (
-    {"label", "labels"},
-    {"class", "category", "categories", "target", "type", "sentiment", "intent", "topic"}
-    | {"topics", "tag", "tags", "language", "lang", "y"},
-)
 _VERDICT_NAMES = {"answer", "verdict"}  # Where tools such as Prodigy accept or reject a label.
-_LONG_NAME = 100  # No usual name is as long, however it is punctuated.
 _INDEX = re.compile(r"(unnamed\d+|index|indexlevel\d+|id|idx)?")
 
 
@@ -90,123 +91,6 @@ def _side_by_side(labels: list[pa.Array], names: list[Column]) -> pa.Array | Non
     return pa.StructArray.from_arrays(labels, list(map(str, names)))
 
 
-@lru_cache(1024)
-def _key(name: str) -> str:
-    """A name without its letter case and punctuation."""
-    return re.sub(r"[\W_]", "", name).casefold()
-
-
-def is_text_name(name: str) -> bool:
-    return len(name) < _LONG_NAME and any(_key(name) in names for names in _TEXT_NAMES)
-
-
-def is_label_name(name: str) -> bool:
-    return len(name) < _LONG_NAME and any(_key(name) in names for names in _LABEL_NAMES)
-
-
-def is_among(name: str, columns: Sequence[Column], width: int) -> bool:
-    """Whether one of the columns is given by this name, and not by its number."""
-    named = (_key(str(column)) for column in columns if not _is_position(column, width))
-    return any(key != "" and key == _key(name) for key in named)
-
-
-def named_columns(options: ReadOptions) -> list[Column]:
-    fields = [column for role in ROLES for column in listed(getattr(options, role))]
-    return [*fields, *listed(options.label), *conditions(options)]
-
-
-def known_columns(options: ReadOptions) -> list[Column]:
-    """Those that the user named, and those that a model recorded."""
-    return [*named_columns(options), *model_columns(options), *model_fields(options).names]
-
-
-def is_reached_into(path: Sequence[str], options: ReadOptions) -> bool:
-    """Whether a field inside this one is asked for. Only then is a list of objects looked into."""
-    start = ".".join(path).casefold() + "."
-    return any(str(column).casefold().startswith(start) for column in known_columns(options))
-
-
-def known_names(row: Sequence[str], request: Request) -> list[int]:
-    """The cells that read as the name of a text or label column."""
-    named = known_columns(request.options)
-    return [
-        i
-        for i, cell in enumerate(row)
-        if is_text_name(cell) or is_label_name(cell) or is_among(cell, named, len(row))
-    ]
-
-
-def describe(names: Sequence[str]) -> str:
-    shown = [f"{i} {name[:40]!r}" if name else str(i) for i, name in enumerate(names[:30], 1)]
-    if len(names) > len(shown):
-        shown.append("...")
-    return "the columns are " + (", ".join(shown) or "none")
-
-
-def _is_position(column: Column, width: int) -> bool:
-    return str(column).isdecimal() and 1 <= int(column) <= width
-
-
-def called(name: str, names: Sequence[str]) -> list[int]:
-    """The columns with exactly this name, or else with this name spelled another way."""
-    exact = [i for i, other in enumerate(names) if other == name]
-    return exact or [i for i, other in enumerate(names) if _key(other) == _key(name) != ""]
-
-
-def field_columns(name: str, fields: Fields, names: Sequence[str]) -> list[int]:
-    """The columns of one of a model's fields. Unless one has its very name, case and gaps may vary.
-
-    Nobody is there to check the match, so `Price %` is never `Price`, nor one field another.
-    """
-
-    def plain(it: str) -> str:
-        return re.sub(r"[\s_.-]", "", it).casefold()
-
-    return [i for i, it in enumerate(names) if it == name] or [
-        i for i, it in enumerate(names) if plain(it) == plain(name) and it not in fields.names
-    ]
-
-
-def field_problem(name: str, found: Sequence[int], names: Sequence[str]) -> str:
-    problem = "several columns are called" if found else "there is no column"
-    return f"{problem} {name!r}, which the model needs; {describe(names)}"
-
-
-def locate(column: Column, names: Sequence[str], option: str, file: str) -> int:
-    """Find a column by its exact name, its number from 1, or its name spelled another way."""
-    if column not in names and _is_position(column, len(names)):
-        return int(column) - 1
-    found = called(str(column), names)
-    if len(found) == 1:
-        return found[0]
-    problem = "several columns are called" if found else "there is no column"
-    raise ValueError(
-        f"{file}: {problem} {column!r}; {describe(names)}; pass one as " + Option(option)
-    )
-
-
-def identify(columns: Sequence[int], header: Sequence[str]) -> list[Column]:
-    """Each column's name or, if it has none of its own, its number from 1."""
-    uses = Counter(header)
-    return [header[i] if header[i] and uses[header[i]] == 1 else i + 1 for i in columns]
-
-
-def _usual(ranks: Sequence[set[str]], names: Sequence[str], taken: Sequence[int]) -> list[int]:
-    """The columns with the most usual names. Nested fields, like `meta.label`, come last."""
-    free = {i: name for i, name in enumerate(names) if i not in taken}
-    innermost = {i: name.rpartition(".")[2] for i, name in free.items()}
-    for candidates in free, innermost:
-        for usual in ranks:
-            if found := [i for i, name in candidates.items() if _key(name) in usual]:
-                return found
-    return []
-
-
-def usual_label(names: Sequence[str]) -> str | None:
-    """The first column that has one of the labels' usual names."""
-    return next((names[i] for i in _usual(_LABEL_NAMES, names, [])), None)
-
-
 def choose_columns(
     names: Sequence[str],
     request: Request,
@@ -247,9 +131,9 @@ def choose_columns(
         identify(texts, header), identify(labels, header), identify(unused, header), fields
     )
     if request.labelled:
-        only |= {names[i]: i for i in unused if _key(names[i]) in _VERDICT_NAMES}
+        only |= {names[i]: i for i in unused if name_key(names[i]) in _VERDICT_NAMES}
     if isinstance(options, ModelReadOptions) and not (as_trained or beside or options.text):
-        _warn_of_other_column(read.text[0], len(names), request)
+        warn_of_other_column(read.text[0], len(names), request)
     request.notes.add_columns(read)
     return Choice(texts, labels, only, read, places)
 
@@ -316,12 +200,12 @@ def _completed(
     """
     asked = {"text": texts, "label": labels}
     if not (texts or (fields and isinstance(request.options, ModelReadOptions))):
-        texts = _usual(_TEXT_NAMES, names, labels + fields)
+        texts = usual_columns(TEXT_NAMES, names, labels + fields)
     if not labels:  # Of `lang` and `topic`, the one that `only` tests is not the label.
-        usual = _usual(_LABEL_NAMES, names, texts + fields)
+        usual = usual_columns(LABEL_NAMES, names, texts + fields)
         labels = [i for i in usual if i not in only.values()] or usual
     free = (i for i in range(len(names)) if i not in (*texts, *labels, *fields, *only.values()))
-    left = [i for i in free if not _INDEX.fullmatch(_key(names[i]))]
+    left = [i for i in free if not _INDEX.fullmatch(name_key(names[i]))]
     if len(left) == 1 and not (texts or fields):
         texts = left
     elif len(left) == 1 and not labels and request.labelled:
@@ -335,23 +219,6 @@ def _completed(
         remedy = Message(" and ").join(Option(it, placeholder="COLUMN") for it in unclear)
         raise ValueError(f"{file}: {problem}; {describe(names)}; pass " + remedy)
     return texts, labels
-
-
-def _warn_of_other_column(text: Column, width: int, request: Request) -> None:
-    """Warn if a model's text comes from another column. A name and a number can't be compared."""
-    match model_columns(request.options), text:
-        case (_, _, *_), _:
-            differs = True
-        case (int(recorded),), int():
-            differs = text != recorded <= width
-        case (str(),), str():
-            differs = True
-        case (), str(name):  # The model learned from a column with a usual name.
-            differs = width > 1 and not _usual(_TEXT_NAMES, [name], [])
-        case _:
-            differs = False
-    if differs:
-        warn_of_other_text(request, f"column {text!r}")
 
 
 def _as_trained(
@@ -371,36 +238,3 @@ def _as_trained(
             return []
         found += matches
     return found
-
-
-def warn_of_other_text(request: Request, instead: str) -> None:
-    """The message names no file, so that Python shows it once for a thousand shards."""
-    problem = "an input has no column called 'text' or the like"
-    if recorded := model_columns(request.options):
-        columns = ("column " if len(recorded) == 1 else "columns ") + str(list(recorded))[1:-1]
-        problem = f"the model was trained on the text in {columns}, which an input lacks"
-    request.notes.warn(
-        f"{problem}, so its text is read from {instead}; pass " + TEXT + " to choose"
-    )
-
-
-def different_names(choices: Sequence[Sequence[Column]]) -> list[str]:
-    """The names of the columns that were found in several files, each in its first spelling."""
-    names: dict[str, str] = {}
-    for columns in choices:
-        if len(columns) == 1 and isinstance(columns[0], str):
-            names.setdefault(_key(columns[0]), columns[0])
-    return list(names.values())
-
-
-def warn_of_mixed_columns(notes: Notes, options: ReadOptions) -> None:
-    """Warn if files' labels were found under different names, or texts under an unusual one."""
-    labels = different_names([columns.label for columns in notes.columns])
-    texts = sorted(different_names([columns.text for columns in notes.columns]), key=is_text_name)
-    if model_columns(options) or all(map(is_text_name, texts)):
-        texts = []
-    for option, names in ("label", labels), ("text", texts):
-        if len(names) > 1 and not listed(getattr(options, option)):
-            read_from = f"the column {names[0]!r}, and in another file from {names[1]!r}"
-            problem = f"{option}s are read from {read_from}"
-            notes.warn(f"{problem}; if they differ in kind, pass " + Option(option))

@@ -13,7 +13,7 @@ import numpy as np
 from fastlin.io.arrays import Mask, find
 from fastlin.io.batch import Faults, Parsed, Request, decodable, numbered_lines
 from fastlin.io.options import either
-from fastlin.io.readers.columns import known_names
+from fastlin.io.readers.column_names import known_names
 from fastlin.io.readers.fields import Grid, regular_quotes, split
 from fastlin.io.readers.header import SAMPLE_ROWS, TOP_ROWS, Layout, Sample, find_layout
 from fastlin.io.streams import MAX_ROW_BYTES, Stream

@@ -22,7 +22,8 @@ from fastlin.io.options import (
     model_fields,
 )
 from fastlin.io.readers.arff import read_arff
-from fastlin.io.readers.columns import known_names, named_columns, warn_of_other_text
+from fastlin.io.readers.column_names import known_names, named_columns
+from fastlin.io.readers.column_warnings import warn_of_other_text
 from fastlin.io.readers.delimited import read_delimited
 from fastlin.io.readers.excel import read_excel
 from fastlin.io.readers.jsonl import read_jsonl

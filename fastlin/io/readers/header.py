@@ -17,15 +17,14 @@ import pyarrow as pa
 
 from fastlin.io.batch import Batch, Request
 from fastlin.io.options import conditions, either, listed
-from fastlin.io.readers.columns import (
-    Choice,
-    choose_columns,
+from fastlin.io.readers.column_names import (
     is_among,
     is_label_name,
     is_text_name,
     known_names,
     named_columns,
 )
+from fastlin.io.readers.columns import Choice, choose_columns
 from fastlin.io.readers.fields import MAX_COLUMNS
 from fastlin.messages import Option
 

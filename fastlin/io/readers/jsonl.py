@@ -33,7 +33,8 @@ from fastlin.io.batch import (
     undecodable,
 )
 from fastlin.io.options import TEXT, ReadOptions
-from fastlin.io.readers.columns import Choice, choose_columns, is_reached_into, known_columns
+from fastlin.io.readers.column_names import is_reached_into, known_columns
+from fastlin.io.readers.columns import Choice, choose_columns
 from fastlin.io.readers.json_arrays import items_as_lines
 from fastlin.io.readers.labels import as_label
 from fastlin.io.streams import LongRowError, Stream, without_marks

@@ -22,7 +22,8 @@ from fastlin.io.filesystems import holder_of
 from fastlin.io.filesystems.paths import OpenFile, decoded, is_url, shown, without_secrets
 from fastlin.io.filesystems.ranges import RangeReader
 from fastlin.io.options import FORMAT, LABEL, TEXT, ReadOptions, conditions, listed, model_fields
-from fastlin.io.readers.columns import choose_columns, is_reached_into, usual_label
+from fastlin.io.readers.column_names import is_reached_into, usual_label
+from fastlin.io.readers.columns import choose_columns
 from fastlin.io.streams import MAX_ROW_BYTES, PIECE_BYTES, TOO_LONG
 
 Keys = tuple[str, ...]

@@ -18,7 +18,7 @@ from fastlin.io import arrays
 from fastlin.io.arrays import Mask
 from fastlin.io.batch import Batch
 from fastlin.io.options import WriteOptions, listed
-from fastlin.io.readers.columns import locate
+from fastlin.io.readers.column_names import locate
 from fastlin.io.readers.fields import MAX_COLUMNS
 from fastlin.io.writers.spill import Spill
 from fastlin.io.writers.values import ABSENT, Values, fits_parquet, json_columns, json_text
