@@ -150,9 +150,8 @@ class ModelReadOptions(ReadOptions):
 
     model_columns: tuple[Column, ...]  # Of its text.
     model_fields: Fields = Fields()  # noqa: RUF009
-    shares_rows: bool = (
-        False  # Whether `text` and `model_columns` are another model's, of one text.
-    )
+    # Whether `text` and `model_columns` are another model's, of one text.
+    shares_rows: bool = False
 
 
 def model_columns(options: ReadOptions) -> tuple[Column, ...]:

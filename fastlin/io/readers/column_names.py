@@ -109,9 +109,12 @@ def field_columns(name: str, fields: Fields, names: Sequence[str]) -> list[int]:
     ]
 
 
+def _not_one(column: Column, found: Sequence[int]) -> str:
+    return f"several columns are called {column!r}" if found else f"there is no column {column!r}"
+
+
 def field_problem(name: str, found: Sequence[int], names: Sequence[str]) -> str:
-    problem = "several columns are called" if found else "there is no column"
-    return f"{problem} {name!r}, which the model needs; {describe(names)}"
+    return f"{_not_one(name, found)}, which the model needs; {describe(names)}"
 
 
 def locate(column: Column, names: Sequence[str], option: str, file: str) -> int:
@@ -121,10 +124,8 @@ def locate(column: Column, names: Sequence[str], option: str, file: str) -> int:
     found = called(str(column), names)
     if len(found) == 1:
         return found[0]
-    problem = "several columns are called" if found else "there is no column"
-    raise ValueError(
-        f"{file}: {problem} {column!r}; {describe(names)}; pass one as " + Option(option)
-    )
+    problem = _not_one(column, found)
+    raise ValueError(f"{file}: {problem}; {describe(names)}; pass one as " + Option(option))
 
 
 def identify(columns: Sequence[int], header: Sequence[str]) -> list[Column]:

@@ -133,18 +133,14 @@ class HashedPredictor(Predictor):
             self._table.counts(rows.cells, joined, self.hashing), self._familiarity(joined)
         )
 
-    def _shrink_factors(self, sizes: Array, familiarity: Array) -> Array:
-        """The trust and the gain of each row, given its `row_sizes`."""
-        factors = np.empty_like(sizes)
-        shrink_factors(self.shrinkage, familiarity, sizes, factors)
-        return factors
-
     def explain(self, text: Any, k: int) -> Explanation:
         k = k if self.classes else 1  # A number's column is like that of the second of two classes.
         data = [text] if isinstance(text, str) else text
         row = SpelledRow(self.state.features, data)
         [chunk] = chunks([row.text])
-        factors = self._shrink_factors(row_sizes(row.counts), self._familiarity(chunk.encode()))
+        familiarity = self._familiarity(chunk.encode())
+        factors = np.empty((2, 1))  # The row's trust and gain.
+        shrink_factors(self.shrinkage, familiarity, row_sizes(row.counts), factors)
         weights = self.weights.of_class(row.counts.indices, k).astype(float)
         shares, tokens = row.shares(weights * factors.prod() * self.target.unit)
 
