@@ -4,11 +4,13 @@ import pandas as pd
 import pytest
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.model_selection import RepeatedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import LinearSVC
 
 import fastlin
+from fastlin.features.tables import Table
 
 TEXTS = ["Title", "Review Text"]
 CATEGORIES = ["Division Name", "Department Name", "Class Name"]
@@ -52,3 +54,19 @@ def test_clothing(label, data, race, report):
         report("Tables", [line | times | {"fit, x scikit-learn": fits["scikit-learn"] / fits[who]}])
     assert accuracy["fastlin"] >= FLOORS[label]
     assert fits["scikit-learn"] >= 5 * fits["fastlin"]
+
+
+@pytest.mark.parametrize("label", ["Recommended IND", "Rating", "Department Name"])
+def test_texts_joined_or_apart(label, data, monkeypatch, report):
+    """On training folds, and whole words, since only a joined text has character n-grams."""
+    frame, labels = clothing(data, "train", label)
+    texts, labels = frame[TEXTS][labels.notna()], labels.dropna().astype(str)
+
+    def accuracy(rows):
+        classifier = fastlin.TextClassifier(char_ngram_range=None)
+        folds = RepeatedKFold(n_splits=5, n_repeats=3, random_state=0)
+        return 100 * cross_val_score(classifier, rows, labels, cv=folds, error_score="raise").mean()
+
+    row = {"label": label, "joined": accuracy(as_one_text(texts)), "both": accuracy(texts)}
+    monkeypatch.setattr(Table, "text_lengths", (1e-6, len(TEXTS) ** -0.5))  # No option does this.
+    report("Two text columns: accuracy on training folds, %", [row | {"apart": accuracy(texts)}])
